@@ -151,16 +151,15 @@ class Store:
 
         With `coalesce`, the server gathers small concurrent inserts into one part before it answers.
         """
-        options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
-        rows, body = list(rows), bytearray()
-        for row in rows:  # not a join: each result of orjson holds a buffer of 4 KB
-            body += orjson.dumps(row, option=options)
+        if not (rows := list(rows)):
+            return
+        body = orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY)  # JSONEachRow also takes its rows as one array
         settings = {"log_comment": self.log_comment} | (_COALESCE if coalesce else {})
-        if body and (statement := not coalesce and fence.fenced_insert(self, table, rows)):
+        if statement := not coalesce and fence.fenced_insert(self, table, rows):
             data = f"{statement} FORMAT JSONEachRow\n".encode() + body
             self._call(lambda client: client.raw_insert("", None, data, settings, "JSONEachRow"))
-        elif body:
-            self._call(lambda client: client.raw_insert(table, None, bytes(body), settings, "JSONEachRow"))
+        else:
+            self._call(lambda client: client.raw_insert(table, None, body, settings, "JSONEachRow"))
             fence.drop_forgotten(self, table, rows)
 
     def export(self, source: str, columns: Sequence[str]) -> Iterator[bytes]:
