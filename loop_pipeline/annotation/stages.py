@@ -9,4 +9,4 @@ from loop_pipeline.store import Store
 
 
 def trajectory_stages(store: Store, settings: Settings) -> list[Stage]:
-    return [Stage("trajectories", TRAJECTORY_INPUT, partial(write_trajectories, store), recipe="2")]
+    return [Stage("trajectories", TRAJECTORY_INPUT, partial(write_trajectories, store), recipe="2", batch_size=2_000)]

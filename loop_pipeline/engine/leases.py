@@ -36,20 +36,26 @@ class Lease:
         self.alone = True
         """No other worker has shown itself since this one began."""
 
-    def take(self, units: list[Unit]) -> tuple[list[Unit], list[Unit]]:
-        """Let go of the last batch. Gives the units that are now this worker's, and those that another holds.
+    def take(self, units: list[Unit], most: int) -> tuple[list[Unit], list[Unit], list[Unit]]:
+        """Let go of the last batch. Gives the units that are now this worker's, the free ones, and those of others.
 
         A worker writes before it reads, so of two that want a unit at least one sees the other, and steps back.
         """
-        self.hold(units)
+        free, theirs = (units, []) if self.alone else self._split(units)  # a look costs less than stepping back
+        self.hold(free[:most])
+        mine, contested = self._split(free[:most]) if free else ([], [])
+        if contested:
+            self.hold(mine)
+            time.sleep(random.uniform(0, 0.1))  # or two that both stepped back would meet again
+        return mine, free[most:], theirs + contested
+
+    def _split(self, units: list[Unit]) -> tuple[list[Unit], list[Unit]]:
+        """Into those that no other worker holds, and the rest."""
         rows = self._store.query(_OF_OTHERS, stage=self._stage, worker=self._worker, lapse=LAPSE_SECONDS)
         self.alone &= all(not row["held"] and row["age"] > time.monotonic() - self._began for row in rows)
         busy = {key for row in rows if not has_ended(*row["worker"].split()[:2]) for key in row["held"]}
-        mine, theirs = ([unit for unit in units if (_key(unit) in busy) == held] for held in (False, True))
-        if theirs:
-            self.hold(mine)
-            time.sleep(random.uniform(0, 0.1))  # or two that both stepped back would meet again
-        return mine, theirs
+        free, theirs = ([unit for unit in units if (_key(unit) in busy) == held] for held in (False, True))
+        return free, theirs
 
     def hold(self, units: list[Unit] | None = None) -> None:
         """Without units, renew the hold."""

@@ -53,16 +53,16 @@ def _batches(scan: Scan, size: int, lease: Lease | None) -> Iterator[list[Unit]]
     """What another worker holds is put off, and at the end waited for: the next stage needs its output."""
     ranges, put_off = scan.pending(), list[Unit]()
     while (fresh := next(ranges, [])) or put_off:
-        todo, put_off = put_off + fresh, []
-        for first in range(0, len(todo), size):
-            units = todo[first : first + size]
-            if lease:
-                units, theirs = lease.take(units)
-                put_off += theirs
-            if first or (lease and not lease.alone):  # another run may have finished some meanwhile
-                units = scan.still_pending(units)
+        todo, put_off, is_first = scan.still_pending(put_off) + fresh, [], True
+        while todo:
+            wanted, todo, theirs = lease.take(todo, size) if lease else (todo[:size], todo[size:], [])
+            put_off += theirs
+            units = wanted if is_first and (not lease or lease.alone) else scan.still_pending(wanted)
+            if len(units) < len(wanted):  # another run has been here, and may have gone further
+                todo = scan.still_pending(todo)
             if units:
                 yield units
+            is_first = False
         if lease and put_off and not fresh:
             lease.hold([])
             time.sleep(WAIT_SECONDS)

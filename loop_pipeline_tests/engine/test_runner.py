@@ -219,6 +219,20 @@ def test_workers_share_a_backfill_do_no_unit_twice_and_end_only_when_all_is_done
     assert finished == (40, 40, 40)
 
 
+def test_a_worker_steps_back_from_others_once_and_not_at_each_of_their_batches(store, notes):
+    def as_the_other_finishes(batch):
+        run_stage(store, replace(notes.stage, source=f"{EVENTS} WHERE unit_id != 'mine'", work=lambda _: Report()))
+        return notes.work(batch)
+
+    theirs = list("abcdefgh")
+    log(store, *theirs, "mine")
+    store.insert("leases", [{"stage": "notes", "worker": "far 1", "units": [zlib.crc32(u.encode()) for u in theirs]}])
+
+    assert notes.run(store, Scope(shared=True), work=as_the_other_finishes) == ["mine"]
+    tried = store.column("SELECT units FROM leases WHERE worker != 'far 1' AND notEmpty(units) ORDER BY renewed_at")
+    assert tried == [[zlib.crc32(b"a"), zlib.crc32(b"b")], [zlib.crc32(b"mine")]]
+
+
 @pytest.mark.parametrize("where", ["here", "elsewhere"])
 def test_what_a_dead_worker_held_is_taken_over(store, notes, monkeypatch, where):
     def then_die(batch):
