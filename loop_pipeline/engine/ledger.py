@@ -4,6 +4,7 @@ Input is compared with the ledger one range of unit ids at a time. So memory sta
 units of a batch lie side by side on disk.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
@@ -17,11 +18,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 RANGE_ROWS = 50_000
 KEPT_WITHOUT_INPUT = timedelta(days=30)
 
-# For a source with FINAL, the exact mode would read all that new rows may replace. A candidate too many does no harm.
-_CANDIDATES = """
-SELECT unit_id FROM ($source) WHERE unit_id >= unhex({start:String}) AND ($wanted)
-SETTINGS use_skip_indexes_if_final_exact_mode = 0
-"""
+_CANDIDATES = "SELECT unit_id FROM ($source) WHERE unit_id >= unhex({start:String}) AND ($wanted)"
 _ARRIVED = "stored_at >= {since:DateTime64(6, 'UTC')}"
 _IN_DAYS = (
     "day BETWEEN {first:Date} AND {last:Date} OR ({derived:Bool} AND stored_at >= {started:DateTime64(6, 'UTC')})"
@@ -116,7 +113,9 @@ class Scan:
     def __init__(self, store: Store, stage: Stage, scope: Scope, since: datetime) -> None:
         started = scope.backfill_started_at
         self._store, self._pending = store, compose(_PENDING, source=stage.source)
-        self._candidates = compose(_CANDIDATES, source=stage.source, wanted=_IN_DAYS if started else _ARRIVED)
+        # FINAL would merge all that new rows may replace, and a candidate too many does no harm.
+        all_versions = re.sub(r"\bFINAL\b", "", stage.source)
+        self._candidates = compose(_CANDIDATES, source=all_versions, wanted=_IN_DAYS if started else _ARRIVED)
         self._params = {
             **stage.params,
             "stage": stage.name,

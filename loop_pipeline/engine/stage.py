@@ -45,6 +45,7 @@ class Stage:
     - `stored_at`: when the server stored the row. Give it a minmax index.
 
     Sensors ask it every few seconds, so a filter on `unit_id` or on `stored_at` must reach the indexes of its tables.
+    They ask it without its FINALs, which must then give no fewer rows.
     """
     work: Callable[[Batch], Report]
     """Reads the units and writes their output, safely repeatable. Raises `Outage` when the units are not to blame."""
