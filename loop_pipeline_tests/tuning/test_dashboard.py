@@ -158,6 +158,7 @@ def test_find_takes_words_in_any_order_case_and_width_and_any_entrys_id(page, st
     page.goto("/knowledge")
     page.get_by_role("link", name="Older").click()
     expect(page.locator("a.entry")).to_have_count(1)
+    expect(page.locator("h1 small")).to_have_text("51 entries")
     for typed, entry in {" staging PORT": 0, "infra": 0, "有給\u3000休暇": 1, "ﾎﾟｰﾀﾙ": 1, "old": 2}.items():
         page.get_by_role("searchbox").fill(typed)
         page.keyboard.press("Enter")
@@ -170,6 +171,14 @@ def test_find_takes_words_in_any_order_case_and_width_and_any_entrys_id(page, st
     for path in ("/knowledge?page=0", "/knowledge?topic=none", "/dashboard?days=x", "/review?page=-1"):
         assert page.goto(path).status == 422
         expect(page.get_by_role("alert")).to_contain_text(re.search(r"\?(\w+)", path)[1])
+
+
+def test_a_very_long_list_is_not_counted_to_its_end(page, store):
+    store.execute("INSERT INTO knowledge_entries (knowledge_id, text) SELECT toString(number), 'A' FROM numbers(10050)")
+    page.goto("/knowledge?page=201")
+    expect(page.locator("h1 small")).to_have_text("over 10,000 entries")
+    expect(page.locator("a.entry")).to_have_count(50)
+    expect(page.get_by_role("link", name="Older")).to_have_count(0)
 
 
 def test_an_entry_is_edited_retired_and_restored_on_its_page_in_the_operators_name(page, settings):

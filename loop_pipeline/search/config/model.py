@@ -9,8 +9,9 @@ from loop_pipeline.store import Store
 _SERVED = "SELECT model FROM serving_models ORDER BY since"
 _WEIGHTS = "SELECT fingerprint FROM model_weights WHERE model = {model:String} ORDER BY since, fingerprint"
 _MISSING = """
-SELECT count() FROM knowledge
-WHERE knowledge_id NOT IN (SELECT knowledge_id FROM entry_vectors FINAL WHERE model = {space:String} AND is_current)
+SELECT count() FROM knowledge WHERE sipHash64(knowledge_id) NOT IN (
+    SELECT sipHash64(knowledge_id) FROM entry_vectors FINAL WHERE model = {space:String} AND is_current
+)
 """
 
 

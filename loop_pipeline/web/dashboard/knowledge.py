@@ -17,22 +17,24 @@ from loop_pipeline.store import Store
 from loop_pipeline.web.pages import render
 
 PAGE = 50
+MOST_COUNTED = 10_000
 Page = Annotated[int, Field(ge=1, le=1_000_000)]
 Source = Literal["", "conversation", "tool_output", "user_feedback", "user_fact", "document", "curated", "procedure"]
 Status = Literal["current", "held", "retired", "replaced", "withdrawn"]
 
-_ENTRIES = """
+_MATCHING = """
 WITH lowerUTF8(normalizeUTF8NFKC(concat(text, ' ', arrayStringConcat(tags, ' ')))) AS searched
 SELECT knowledge_id, leftUTF8(text, 300) AS opening, lengthUTF8(text) > 300 AS is_cut, tags, source_type, owner, status,
-    conversations, updated_at, count() OVER () AS matches
+    conversations, updated_at
 FROM knowledge_entries FINAL
 WHERE text != '' AND (knowledge_id = {q:String} OR (
     status = {status:String} AND {source:String} IN ('', source_type) AND {user:String} IN ('', owner)
     AND ({topic:String} = '' OR knowledge_id IN members)
     AND (empty({words:Array(String)}) OR arrayAll(word -> position(searched, word) > 0, {words:Array(String)}))
 ))
-ORDER BY updated_at DESC, knowledge_id LIMIT {limit:UInt32} OFFSET {offset:UInt64}
 """
+_ENTRIES = _MATCHING + "ORDER BY updated_at DESC, knowledge_id LIMIT {limit:UInt32} OFFSET {offset:UInt64}"
+_COUNT = f"SELECT count() FROM ({_MATCHING} LIMIT {{limit:UInt32}})"
 _CLAIMS = """
 SELECT unit_id, source_event_ids, source_trace_ids FROM (
     SELECT * FROM knowledge_claims WHERE knowledge_id IN ids ORDER BY revision DESC LIMIT 1 BY knowledge_id, unit_id
@@ -67,9 +69,10 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
     def entries(request: Request, filters: Annotated[Filters, Query()]) -> Response:
         store, words = service().store, unicodedata.normalize("NFKC", filters.q).lower().split()
         members = entries_in(store, filters.topic) if filters.topic else frozenset()
-        offset = (filters.page - 1) * PAGE
-        rows = store.query(_ENTRIES, **dict(filters), words=words, members=members, limit=PAGE, offset=offset)
-        matches = rows[0]["matches"] if rows else 0
+        wanted = dict(filters, words=words, members=members)
+        found = store.query(_ENTRIES, **wanted, limit=PAGE + 1, offset=(filters.page - 1) * PAGE)
+        rows, more = found[:PAGE], len(found) > PAGE
+        matches = store.value(_COUNT, **wanted, limit=MOST_COUNTED + 1) if more or filters.page > 1 else len(rows)
         return render(
             request,
             "dashboard/entries.html",
@@ -78,7 +81,8 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
             entries=rows,
             procedures=_procedures(store, {row["knowledge_id"] for row in rows}),
             matches=matches,
-            more=matches > offset + PAGE,
+            most_counted=MOST_COUNTED,
+            more=more,
             topics=service().topics(),
             source_types=get_args(Source)[1:],
             statuses=get_args(Status),
