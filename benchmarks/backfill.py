@@ -9,6 +9,8 @@ import sys
 import time
 from collections import Counter
 
+import psutil
+
 from benchmarks.corpora import temporary_home
 from benchmarks.harness import history
 from loop_pipeline.defs.location import stages_by_asset
@@ -31,6 +33,17 @@ def backfill(events: int, workers: int) -> tuple[float, Counter[str]]:
     return seconds, units
 
 
+def on_one_core(events: int) -> float:
+    """The seconds of one worker, where it and ClickHouse share a single core."""
+    this = psutil.Process()
+    cores = this.cpu_affinity()
+    this.cpu_affinity(cores[:1])  # the engine and the command inherit it
+    try:
+        return backfill(events, 1)[0]
+    finally:
+        this.cpu_affinity(cores)
+
+
 def unit_costs(events: int) -> None:
     with temporary_home() as settings:
         history.log_blocks(store := open_store(settings), range(events // history.BLOCK))
@@ -47,6 +60,7 @@ def main(events: int = 400_000, workers: int = 2) -> None:
     unit_costs(events)
     (alone, once), (together, shared) = backfill(events, 1), backfill(events, workers)
     print(f"1 worker {alone:.0f} s, {workers} workers {together:.0f} s: {alone / together:.2f}x")
+    print(f"1 worker on one core {(confined := on_one_core(events)):.0f} s: {confined / together:.2f}x")
     print(f"{once.total():,} units, of which {(shared - once).total()} were done twice")
 
 

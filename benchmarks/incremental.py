@@ -38,6 +38,7 @@ from loop_pipeline.web.app import create_app
 
 SMALL = 10_000
 _READ = "SELECT sum(value) FROM system.events WHERE event = 'SelectedRows'"
+_PAGES = ["/dashboard", "/knowledge", "/knowledge/ID", "/review", "/editor/api/queue"]
 _COUNTED = ["events", "knowledge", "procedures", "query_votes", "correction_log", "ledger"]
 
 
@@ -51,6 +52,7 @@ class Home:
         self.nodes = build_graph().nodes.values()
         self.web = TestClient(create_app(self.store.settings), "http://127.0.0.1")
         self.cursor: str | None = None
+        self.entry = self.store.value("SELECT knowledge_id FROM knowledge WHERE text LIKE '%Service svc7 %' LIMIT 1")
         self.block = self.store.value("SELECT count() FROM events") // history.BLOCK + SMALL
 
     def log_block(self) -> None:
@@ -89,6 +91,12 @@ class Home:
     def log_and_process(self) -> None:
         self.log_block()
         run_stages(self.store)
+        wait_for_merges(self.store)
+
+
+def wait_for_merges(store: Store) -> None:
+    while store.value("SELECT count() FROM system.merges"):
+        time.sleep(1)
 
 
 def run_stages(store: Store, scope: Scope | None = None) -> None:
@@ -97,11 +105,7 @@ def run_stages(store: Store, scope: Scope | None = None) -> None:
 
 
 def page(path: str) -> Callable[[Home], object]:
-    return lambda home: home.web.get(path).raise_for_status()
-
-
-def settle(home: Home) -> None:
-    history.settle(home.store)
+    return lambda home: home.web.get(path.replace("ID", home.entry)).raise_for_status()
 
 
 CASES: dict[str, tuple[Callable[[Home], object], Callable[[Home], object]]] = {
@@ -110,10 +114,10 @@ CASES: dict[str, tuple[Callable[[Home], object], Callable[[Home], object]]] = {
     "An idle tick of all sensors": (Home.come_to_rest, Home.tick),
     "All asset checks": (Home.record_verdicts, Home.check),
     "The hourly reconciliation's scan": (
-        settle,
+        lambda home: history.settle(home.store),
         lambda h: run_stages(h.store, Scope(since=h.store.now() - runs.RECENT)),
     ),
-    **{f"The page {path}": (settle, page(path)) for path in ("/dashboard", "/knowledge", "/editor/api/queue")},
+    **{f"The page {path}": (Home.log_and_process, page(path)) for path in _PAGES},  # so that no cache serves them
     "`forget` of a trace": (Home.log_and_process, lambda home: home.forget("trace")),
     "`forget` of a user": (Home.log_and_process, lambda home: home.forget("user")),
 }
@@ -172,8 +176,7 @@ def build_large(folder: Path, events: int) -> None:
     shutil.copytree(folder / "small", folder / "large", symlinks=True)
     large = open_store(Settings(home=folder / "large"))
     history.multiply(large, events // SMALL)
-    while large.value("SELECT count() FROM system.merges"):
-        time.sleep(1)
+    wait_for_merges(large)
 
 
 def compare(name: str, homes: list[Home], rounds: int, explain: bool) -> None:
