@@ -1,5 +1,6 @@
 """Runs launched from the command line. They execute in this process, and show in the UI like any other."""
 
+import gc
 import multiprocessing
 import os
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -98,7 +99,8 @@ def backfill(settings: Settings, first: date, last: date, force: bool = False, w
     work = partial(_backfill_runs, settings, _with_input(store, Days(first, last)), force, tags)
     if workers == 1:
         return work()
-    with ProcessPoolExecutor(workers - 1, multiprocessing.get_context("spawn")) as pool:
+    collect_as_seldom = partial(gc.set_threshold, *gc.get_threshold())  # a spawned process has Python's default
+    with ProcessPoolExecutor(workers - 1, multiprocessing.get_context("spawn"), collect_as_seldom) as pool:
         others = [pool.submit(work) for _ in range(workers - 1)]
         outcomes = work()
         for other in others:
