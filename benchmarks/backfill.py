@@ -3,6 +3,7 @@
 python -m benchmarks.backfill [EVENTS] [WORKERS]
 """
 
+import gc
 import json
 import subprocess
 import sys
@@ -57,6 +58,7 @@ def unit_costs(events: int) -> None:
 
 
 def main(events: int = 400_000, workers: int = 2) -> None:
+    gc.set_threshold(500_000)  # as the command does
     unit_costs(events)
     (alone, once), (together, shared) = backfill(events, 1), backfill(events, workers)
     print(f"1 worker {alone:.0f} s, {workers} workers {together:.0f} s: {alone / together:.2f}x")
