@@ -14,6 +14,7 @@ import psutil
 
 from benchmarks.corpora import temporary_home
 from benchmarks.harness import history
+from loop_pipeline.cli import GC_THRESHOLD
 from loop_pipeline.defs.location import stages_by_asset
 from loop_pipeline.engine.days import today
 from loop_pipeline.engine.runner import run_stage
@@ -58,7 +59,7 @@ def unit_costs(events: int) -> None:
 
 
 def main(events: int = 400_000, workers: int = 2) -> None:
-    gc.set_threshold(500_000)  # as the command does
+    gc.set_threshold(GC_THRESHOLD)  # as the command does
     unit_costs(events)
     (alone, once), (together, shared) = backfill(events, 1), backfill(events, workers)
     print(f"1 worker {alone:.0f} s, {workers} workers {together:.0f} s: {alone / together:.2f}x")

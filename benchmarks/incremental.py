@@ -91,12 +91,7 @@ class Home:
     def log_and_process(self) -> None:
         self.log_block()
         run_stages(self.store)
-        wait_for_merges(self.store)
-
-
-def wait_for_merges(store: Store) -> None:
-    while store.value("SELECT count() FROM system.merges"):
-        time.sleep(1)
+        history.wait_for_merges(self.store)
 
 
 def run_stages(store: Store, scope: Scope | None = None) -> None:
@@ -176,7 +171,7 @@ def build_large(folder: Path, events: int) -> None:
     shutil.copytree(folder / "small", folder / "large", symlinks=True)
     large = open_store(Settings(home=folder / "large"))
     history.multiply(large, events // SMALL)
-    wait_for_merges(large)
+    history.wait_for_merges(large)
 
 
 def compare(name: str, homes: list[Home], rounds: int, explain: bool) -> None:

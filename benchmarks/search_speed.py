@@ -19,6 +19,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.corpora import DATA, mtrag
+from benchmarks.harness.history import wait_for_merges
 from loop_pipeline import Loop
 from loop_pipeline.cli.app import err, out, print_table
 from loop_pipeline.hashing import content_id
@@ -84,8 +85,7 @@ def filled(home: Path, material: Material, entries: int) -> Iterator[Store]:
             add_entries(store, material, np.arange(first, min(first + _BATCH, entries)))
         if not store.value("SELECT count() FROM query_votes"):
             add_votes(store, material, entries, entries // 10)
-        while store.value("SELECT count() FROM system.merges"):
-            time.sleep(1)
+        wait_for_merges(store)
         yield store
     finally:
         Engine(home).stop()

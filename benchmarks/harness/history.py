@@ -122,6 +122,11 @@ def settle(store: Store) -> None:
     store.insert("checkpoints", [{"stage": stage.name, "position": now} for each in stages for stage in each])
 
 
+def wait_for_merges(store: Store) -> None:
+    while store.value("SELECT count() FROM system.merges"):
+        time.sleep(1)
+
+
 def _copied(name: str, kind: str) -> str:
     if kind.startswith("DateTime"):
         return f"if({name} > '2000-01-01', {name} - toIntervalDay(2 + copy % 80), {name})"
