@@ -11,10 +11,10 @@ from unittest.mock import patch
 
 from loop_pipeline.defs.location import stages_by_asset
 from loop_pipeline.engine.runner import run_stage
+from loop_pipeline.experiments.tuning.tuner import tune
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.embedded.engine import Engine
-from loop_pipeline.tuning.tuner import tune
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 

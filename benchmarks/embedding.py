@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.corpora import DATA, Corpus, jsquad, mtrag
 from loop_pipeline.models.embedding.embedder import get_embedder
-from loop_pipeline.models.embedding.local.download import find_model
+from loop_pipeline.models.local.download import find_model
 from loop_pipeline.settings import Settings
 
 Encode = Callable[[list[str]], np.ndarray]

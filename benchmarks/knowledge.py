@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.corpora import temporary_home
-from loop_pipeline.conversations.traces import load_traces
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline.knowledge.stages import stages
+from loop_pipeline.runs.run import load_runs
 from loop_pipeline.store import Store, open_store
 
 LOGS = Path(__file__).parent / "knowledge_logs"
@@ -57,7 +57,7 @@ def extracted(store: Store) -> list[Entry]:
 
 def every_exchange(store: Store) -> list[Entry]:
     """The baseline: each question with its answer, for everyone."""
-    traces = load_traces(store, store.column("SELECT DISTINCT unit_id FROM events"))
+    traces = load_runs(store, store.column("SELECT DISTINCT unit_id FROM events"))
     turns = (turn for trace in traces for turn in trace.turns)
     return sorted({("", f"{t.question.content}\n{t.answer.content}") for t in turns if t.question and t.answer})
 

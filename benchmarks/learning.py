@@ -16,11 +16,11 @@ import numpy as np
 from benchmarks.corpora import DATA, clinc, run_assets, temporary_home
 from loop_pipeline import Loop
 from loop_pipeline.cli.app import err, print_table
+from loop_pipeline.experiments.tuning.manual import Operator
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
-from loop_pipeline.tuning.manual import Operator
 
 OUT_OF_SCOPE, ROUND, CURVE_QUERIES = "oos", 500, 400
 FIXED = [step / 20 for step in range(4, 20)]

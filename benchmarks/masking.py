@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.corpora import DATA
-from loop_pipeline.language.names.recognizer import Recognizer
-from loop_pipeline.language.names.tagger import tagger_for
-from loop_pipeline.language.sensitive import Span, find_sensitive
 from loop_pipeline.settings import Settings
+from loop_pipeline.text.names.recognizer import Recognizer
+from loop_pipeline.text.names.tagger import tagger_for
+from loop_pipeline.text.sensitive import Span, find_sensitive
 
 BY_SHAPE = ("EMAIL_ADDRESS", "CREDIT_CARD", "PHONE_NUMBER")
 BY_MODEL, NOT_PERSONAL = ("PERSON", "STREET_ADDRESS"), ("ORGANIZATION", "GPE")

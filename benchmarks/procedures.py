@@ -15,10 +15,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.corpora import DATA, clinc, temporary_home
+from loop_pipeline.advice.advisor import Advisor
+from loop_pipeline.advice.procedures.stages import procedure_stages
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.ingest.loader import ingest_file
-from loop_pipeline.knowledge.sources.procedures.stages import procedure_stages
-from loop_pipeline.search.advice.advisor import Advisor
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
 

@@ -20,15 +20,15 @@ from sklearn.pipeline import make_pipeline
 from loop_pipeline.cli.app import print_table
 from loop_pipeline.datasets.examples import Line, functions
 from loop_pipeline.datasets.stages import dataset_stages
+from loop_pipeline.datasets.training.measures import measure
+from loop_pipeline.datasets.training.model import ChatModel
+from loop_pipeline.datasets.training.scores import Results, by_task, compare, rate
+from loop_pipeline.datasets.training.tuned_model import TunedModel, read_examples, tune_model
 from loop_pipeline.datasets.versions import Destination
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
 from loop_pipeline.store.embedded.engine import Engine
-from loop_pipeline.training.measures import measure
-from loop_pipeline.training.model import ChatModel
-from loop_pipeline.training.scores import Results, by_task, compare, rate
-from loop_pipeline.training.tuned_model import TunedModel, read_examples, tune_model
 
 DATA = Path(__file__).parents[2] / "shared" / "data" / "clinc150" / "data_full.json"
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"

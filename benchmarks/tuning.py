@@ -7,11 +7,11 @@ from datetime import timedelta
 import numpy as np
 
 from loop_pipeline.cli.app import print_table
+from loop_pipeline.experiments.drops import BASELINE, WINDOWS, alarms, drops
+from loop_pipeline.experiments.evidence import Sample
+from loop_pipeline.experiments.trials import compare
+from loop_pipeline.experiments.tuning.guard import SURE
 from loop_pipeline.settings import Settings
-from loop_pipeline.tuning.drops import BASELINE, WINDOWS, alarms, drops
-from loop_pipeline.tuning.evidence import Sample
-from loop_pipeline.tuning.experiments import compare
-from loop_pipeline.tuning.guard import SURE
 
 HOUR = timedelta(hours=1)
 DEFAULTS = Settings.model_construct()

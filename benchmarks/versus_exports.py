@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.corpora import DATA, jsquad, mtrag
-from loop_pipeline.models.embedding.local.download import find_model
-from loop_pipeline.models.embedding.local.onnx_backend import Int8Model, onnxruntime
+from loop_pipeline.models.local.download import find_model
+from loop_pipeline.models.local.onnx_backend import Int8Model, onnxruntime
 
 Inputs = dict[str, np.ndarray]
 Run = Callable[[Inputs], np.ndarray]

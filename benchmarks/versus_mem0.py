@@ -21,7 +21,7 @@ from loop_pipeline import Loop
 from loop_pipeline.cli.app import print_table
 from loop_pipeline.defs.launch import run_pending
 from loop_pipeline.models.embedding.embedder import get_embedder
-from loop_pipeline.models.embedding.local.download import find_model
+from loop_pipeline.models.local.download import find_model
 from loop_pipeline.settings import Settings
 
 Side = Callable[[dict[str, str] | str], list[str]]

@@ -10,15 +10,15 @@ from loop_pipeline.ingest.values import as_id
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from loop_pipeline.advice.advisor import Advice
     from loop_pipeline.ask import Answer
-    from loop_pipeline.conversations.events import Feedback
     from loop_pipeline.ingest.live.intake import Receipt
     from loop_pipeline.ingest.live.openai_client import Client
     from loop_pipeline.knowledge.curation.calls import Curation
     from loop_pipeline.knowledge.memories import Memory
     from loop_pipeline.knowledge.topics.tree import Topic
     from loop_pipeline.remote import Remote
-    from loop_pipeline.search.advice.advisor import Advice
+    from loop_pipeline.runs.events import Feedback
     from loop_pipeline.search.config.serving import RagConfig
     from loop_pipeline.search.searcher import Mode
     from loop_pipeline.service import SearchResult, Service

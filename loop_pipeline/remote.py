@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import httpx
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
+from loop_pipeline.advice.advisor import Advice
 from loop_pipeline.ask import Answer
 from loop_pipeline.errors import InvalidInput, LoopError, Outage
 from loop_pipeline.ingest.live.intake import Receipt, as_list
@@ -14,7 +15,6 @@ from loop_pipeline.ingest.values import as_json, decoded
 from loop_pipeline.knowledge.curation.over_http import RemoteCuration
 from loop_pipeline.knowledge.memories import Memory
 from loop_pipeline.knowledge.topics.tree import Topic
-from loop_pipeline.search.advice.advisor import Advice
 from loop_pipeline.search.config.serving import RagConfig
 from loop_pipeline.service import SearchResult
 from loop_pipeline.settings.connections import TOKEN_FORM, is_loopback, is_token

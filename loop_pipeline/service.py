@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from loop_pipeline.conversations.events import Feedback
+from loop_pipeline.advice.advisor import Advice, Advisor
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.live.intake import Receipt, flush_outbox, log_events, log_later
 from loop_pipeline.knowledge.curation.curator import Curator
 from loop_pipeline.knowledge.memories import Memory, memories
 from loop_pipeline.knowledge.topics.tree import Topic, entries_in, list_topics
-from loop_pipeline.search.advice.advisor import Advice, Advisor
+from loop_pipeline.runs.events import Feedback
 from loop_pipeline.search.config.serving import RagConfig
 from loop_pipeline.search.ranking.explanation import Explanation, explain
 from loop_pipeline.search.searcher import Hit, Retrieval, Searcher

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from loop_pipeline.annotation.model import FINAL_ANSWER, Edit, Trajectory
-from loop_pipeline.conversations.call_text import Call, parse_call, read_call, tool_definitions
+from loop_pipeline.runs.call_text import Call, parse_call, read_call, tool_definitions
 
 _FORM = 'write it as name({"argument": "value"})'
 _NAME = r"[\w.:/-]+"

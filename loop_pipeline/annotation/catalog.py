@@ -8,14 +8,14 @@ from typing import NamedTuple
 from loop_pipeline.annotation.from_events import trajectory_of
 from loop_pipeline.annotation.model import Correction, Trajectory
 from loop_pipeline.annotation.queue import queue_row
-from loop_pipeline.conversations.call_text import as_text
-from loop_pipeline.conversations.traces import CONVERSATIONS, load_traces
 from loop_pipeline.engine.stage import Batch, Report
 from loop_pipeline.hashing import content_id
-from loop_pipeline.language.masking import mask
+from loop_pipeline.runs.call_text import as_text
+from loop_pipeline.runs.run import CONVERSATIONS, load_runs
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 from loop_pipeline.store.tables.training import CORRECTION_LOG, IMPORTED_TRAJECTORIES, OPENED_TRAJECTORIES
+from loop_pipeline.text.masking import mask
 
 TRAJECTORY_INPUT = f"""
 {CONVERSATIONS}
@@ -58,7 +58,7 @@ def current_trajectories(store: Store, trace_ids: set[str]) -> Iterator[Current]
     imported = store.query(_IMPORTED, traces=trace_ids)
     for row in imported:
         yield Current(Trajectory.model_validate_json(row["body"]), row["ingested_at"], row["ingested_at"])
-    for trace in load_traces(store, trace_ids - {row["trace_id"] for row in imported}):
+    for trace in load_runs(store, trace_ids - {row["trace_id"] for row in imported}):
         if trace.events[0].event_type != "document":
             arrivals = [event.ingested_at for event in trace.events]
             feedback = [event.ingested_at for event in trace.events if event.event_type == "feedback"]

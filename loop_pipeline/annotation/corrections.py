@@ -5,7 +5,7 @@ from datetime import datetime
 
 from loop_pipeline.annotation.model import Correction, differs
 from loop_pipeline.annotation.queue import searched_words
-from loop_pipeline.conversations.call_text import as_text, parse_call
+from loop_pipeline.runs.call_text import as_text, parse_call
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 from loop_pipeline.store.tables.training import CORRECTION_LOG

@@ -9,11 +9,11 @@ from itertools import pairwise
 from typing import Any
 
 from loop_pipeline.annotation.model import Provenance, Step, Trajectory, differs
-from loop_pipeline.conversations.call_text import as_text, write_call
-from loop_pipeline.conversations.calls import call_of
-from loop_pipeline.conversations.events import Event
-from loop_pipeline.conversations.traces import Trace, is_error
-from loop_pipeline.conversations.verdicts import verdict
+from loop_pipeline.runs.call_text import as_text, write_call
+from loop_pipeline.runs.calls import call_of
+from loop_pipeline.runs.events import Event, is_error
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.verdicts import verdict
 
 
 @dataclass
@@ -97,19 +97,19 @@ class _Reading:
             replies[-1].step["regenerated"] = True
 
 
-def _read(trace: Trace) -> _Reading:
+def _read(trace: Run) -> _Reading:
     reading = _Reading()
     for event in trace.events:
         reading.add(event)
     return reading
 
 
-def step_events(trace: Trace) -> list[Event]:
+def step_events(trace: Run) -> list[Event]:
     """The event behind each step, and then that of the final answer, if there is one."""
     return [act.event for act in _read(trace).acts]
 
 
-def trajectory_of(trace: Trace) -> Trajectory:
+def trajectory_of(trace: Run) -> Trajectory:
     reading = _read(trace)
     acts = reading.acts
     final = acts[-1] if acts and acts[-1].step["type"] == "message" else None
@@ -131,7 +131,7 @@ def trajectory_of(trace: Trace) -> Trajectory:
     )
 
 
-def _signals(trace: Trace, acts: list[_Act]) -> list[str]:
+def _signals(trace: Run, acts: list[_Act]) -> list[str]:
     verdicts = [verdict(trace, turn) for turn in trace.turns]
     found = {
         "negative": any(v.accepted is False and v.feedback != "regenerated" for v in verdicts),
@@ -142,7 +142,7 @@ def _signals(trace: Trace, acts: list[_Act]) -> list[str]:
     return [name for name, present in found.items() if present]
 
 
-def _provenance(trace: Trace, last: Event) -> Provenance:
+def _provenance(trace: Run, last: Event) -> Provenance:
     turn = next(turn for turn in trace.turns if turn.turn_id == last.turn_id)
     answer = last if last.event_type == "llm_response" else None
     return Provenance(
@@ -153,7 +153,7 @@ def _provenance(trace: Trace, last: Event) -> Provenance:
     )
 
 
-def _regenerations(trace: Trace, acts: list[_Act]) -> list[tuple[int, int]]:
+def _regenerations(trace: Run, acts: list[_Act]) -> list[tuple[int, int]]:
     """Pair each regenerated reply with the accepted one in its place: in its turn, or after the same question."""
     turns = {turn.turn_id: turn for turn in trace.turns}
     replies = [(index, act) for index, act in enumerate(acts) if act.step["type"] == "message"]

@@ -13,9 +13,9 @@ from loop_pipeline.annotation.corrections import add_corrections, known_submissi
 from loop_pipeline.annotation.model import Correction, Imported, Provenance, Trajectory
 from loop_pipeline.annotation.scheme import Scheme, load_scheme
 from loop_pipeline.annotation.submissions import Submission, TraceId, check
-from loop_pipeline.conversations.call_text import as_text
 from loop_pipeline.errors import InvalidInput, explain
 from loop_pipeline.hashing import content_id
+from loop_pipeline.runs.call_text import as_text
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, computed_field
 from rapidfuzz.distance import Levenshtein
 
-from loop_pipeline.conversations.call_text import Call, as_text, parse_call
-from loop_pipeline.conversations.traces import ERROR_TEXT
 from loop_pipeline.hashing import content_id
+from loop_pipeline.runs.call_text import Call, as_text, parse_call
+from loop_pipeline.runs.events import ERROR_TEXT
 
 Step = dict[str, Any] | str
 FINAL_ANSWER = "final_answer"

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from loop_pipeline.annotation.model import Trajectory
-from loop_pipeline.conversations.call_text import as_text
+from loop_pipeline.runs.call_text import as_text
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 

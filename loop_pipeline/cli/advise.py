@@ -15,7 +15,7 @@ def advise(
     as_json: JsonFlag = False,
 ) -> None:
     """Say how such a task was done before, with its rules and pitfalls. The advice is not logged."""
-    from loop_pipeline.search.advice.advisor import Advisor
+    from loop_pipeline.advice.advisor import Advisor
     from loop_pipeline.settings import Settings
     from loop_pipeline.store import open_store
 

@@ -11,8 +11,8 @@ from loop_pipeline.cli.app import JsonFlag, app, out, print_json, print_table
 from loop_pipeline.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from loop_pipeline.experiments.tuning.manual import Operator
     from loop_pipeline.search.config.versions import RagConfig
-    from loop_pipeline.tuning.manual import Operator
 
 config = typer.Typer(help="Show and change the versions of the RAG config.", no_args_is_help=True)
 app.add_typer(config, name="config")
@@ -104,7 +104,7 @@ def diff(
     as_json: JsonFlag = False,
 ) -> None:
     """Show what differs between two versions."""
-    from loop_pipeline.tuning.manual import find_version
+    from loop_pipeline.experiments.tuning.manual import find_version
 
     versions = _versions()
     segment = find_version(versions, old).segment if old else ""
@@ -126,9 +126,9 @@ def diff(
 
 
 def _operator(segment: str) -> "Operator":
+    from loop_pipeline.experiments.tuning.manual import Operator
     from loop_pipeline.settings import Settings
     from loop_pipeline.store import open_store
-    from loop_pipeline.tuning.manual import Operator
 
     try:
         name = getpass.getuser()

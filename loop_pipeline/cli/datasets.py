@@ -82,8 +82,8 @@ def prune(
 @datasets.command()
 def train(version: Name = "latest", as_json: JsonFlag = False) -> None:
     """Tune LOOP_TRAINING_BASE_MODEL on a version, as the asset `tuned_model` does. After a kill, run it again."""
+    from loop_pipeline.datasets.training.tuned_model import tune_model
     from loop_pipeline.store import open_store
-    from loop_pipeline.training.tuned_model import tune_model
 
     show_progress()
     settings = Settings()

@@ -9,8 +9,8 @@ from loop_pipeline.cli.app import JsonFlag, app, err, out, print_json, print_tab
 from loop_pipeline.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from loop_pipeline.evaluation.measures import Estimate
-    from loop_pipeline.evaluation.scoring import Evaluation
+    from loop_pipeline.experiments.evaluation.measures import Estimate
+    from loop_pipeline.experiments.evaluation.scoring import Evaluation
 
 FAILED = 3  # 1 is an error, and 2 a wrong command line
 _CHANGES_SHOWN = 20
@@ -33,14 +33,14 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Score search on questions whose answers are known. It logs nothing and teaches nothing."""
-    from loop_pipeline.evaluation.logged import logged_questions
-    from loop_pipeline.evaluation.questions import read_questions, write_questions
-    from loop_pipeline.evaluation.scoring import Evaluator, Setup
+    from loop_pipeline.experiments.evaluation.logged import logged_questions
+    from loop_pipeline.experiments.evaluation.questions import read_questions, write_questions
+    from loop_pipeline.experiments.evaluation.scoring import Evaluator, Setup
+    from loop_pipeline.experiments.tuning.manual import find_version
     from loop_pipeline.search.config.serving import ensure_first_version
     from loop_pipeline.search.config.versions import read_versions
     from loop_pipeline.settings import Settings
     from loop_pipeline.store import open_store
-    from loop_pipeline.tuning.manual import find_version
 
     floors, settings = dict(map(_floor, minimum or ())), Settings()
     if from_logs:
@@ -77,7 +77,7 @@ def evaluate(
 
 
 def _floor(text: str) -> tuple[str, float]:
-    from loop_pipeline.evaluation.measures import RATES
+    from loop_pipeline.experiments.evaluation.measures import RATES
 
     rate, _, value = text.partition("=")
     if rate not in RATES or not value.replace(".", "", 1).isdecimal() or float(value) > 1:
@@ -88,7 +88,7 @@ def _floor(text: str) -> tuple[str, float]:
 def _failures(
     scored: "Evaluation", baseline: list["Evaluation"], floors: dict[str, float], tolerance: float
 ) -> list[str]:
-    from loop_pipeline.evaluation.measures import is_regression
+    from loop_pipeline.experiments.evaluation.measures import is_regression
 
     rates = scored.rates()
     if missing := floors.keys() - rates.keys():
@@ -103,7 +103,7 @@ def _failures(
 
 
 def _comparison(scored: "Evaluation", other: "Evaluation") -> dict[str, Any]:
-    from loop_pipeline.evaluation.scoring import flat
+    from loop_pipeline.experiments.evaluation.scoring import flat
 
     changed = [
         {"query": new.question.query, "score": new.rates["score"], "hits": new.hits}

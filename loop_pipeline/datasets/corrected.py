@@ -3,8 +3,8 @@
 from collections import Counter
 
 from loop_pipeline.annotation.corrections import newest_corrections
-from loop_pipeline.conversations.call_text import as_text
 from loop_pipeline.engine.stage import Batch, Report
+from loop_pipeline.runs.call_text import as_text
 from loop_pipeline.store import Store
 
 

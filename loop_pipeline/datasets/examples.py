@@ -7,8 +7,8 @@ from typing import Any
 
 from loop_pipeline.annotation.masked import ExampleMasker
 from loop_pipeline.annotation.model import Trajectory
-from loop_pipeline.conversations.call_text import tool_definitions
 from loop_pipeline.datasets.messages import Message, Move
+from loop_pipeline.runs.call_text import tool_definitions
 
 Line = dict[str, Any]
 SKIP_REASONS = {

@@ -9,9 +9,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from loop_pipeline.conversations.call_text import as_text
 from loop_pipeline.datasets.examples import Line, answers, functions
 from loop_pipeline.hashing import content_id
+from loop_pipeline.runs.call_text import as_text
 
 # MinHash. Texts that share 95% of their shingles agree in some band 99 times in 100, at 80% one time in five, and at
 # 70% one time in forty.

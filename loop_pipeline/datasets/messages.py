@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from loop_pipeline.annotation.model import Trajectory, differs
-from loop_pipeline.conversations.call_text import Call, as_text, parse_call
 from loop_pipeline.hashing import content_id
+from loop_pipeline.runs.call_text import Call, as_text, parse_call
 
 NO_RESULT = "(no result recorded)"
 Move = list[int]

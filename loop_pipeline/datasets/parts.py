@@ -9,17 +9,17 @@ from typing import Any
 import orjson
 
 from loop_pipeline.annotation.model import Trajectory
-from loop_pipeline.conversations.call_text import as_text
-from loop_pipeline.conversations.traces import Trace
 from loop_pipeline.datasets.examples import Line
 from loop_pipeline.datasets.fingerprints import folded, number_of
-from loop_pipeline.language.masking import mask
+from loop_pipeline.runs.call_text import as_text
+from loop_pipeline.runs.run import Run
+from loop_pipeline.text.masking import mask
 
 TASK_BITS = 48
 _GREETING_BYTES = 20  # an opening shorter than this, such as "Hello there", says nothing of the task
 
 
-def task_id_of(trace: Trace | None) -> str:
+def task_id_of(trace: Run | None) -> str:
     return next(filter(None, (as_text(event.metadata.get("task_id")) for event in (trace.events if trace else ()))), "")
 
 
@@ -37,7 +37,7 @@ class RunFacts:
     began: list[datetime]
 
     @classmethod
-    def of(cls, trajectory: Trajectory, trace: Trace | None, arrived: datetime) -> "RunFacts":
+    def of(cls, trajectory: Trajectory, trace: Run | None, arrived: datetime) -> "RunFacts":
         events = trace.events if trace else []
         task_id = task_id_of(trace)
         request = folded(mask(trajectory.task_description))

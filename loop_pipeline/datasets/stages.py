@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from loop_pipeline.conversations.traces import CORRECTIONS
 from loop_pipeline.datasets.build import DATASET_INPUT, build_dataset, input_params
 from loop_pipeline.datasets.corrected import write_corrected
 from loop_pipeline.datasets.history import prunable
 from loop_pipeline.datasets.versions import Destination, remove_versions
 from loop_pipeline.datasets.writers.options import Options
 from loop_pipeline.engine.stage import Batch, Report, Stage
+from loop_pipeline.runs.run import CORRECTIONS
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 

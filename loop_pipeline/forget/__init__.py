@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from loop_pipeline.datasets.history import remove_versions_holding
 from loop_pipeline.datasets.versions import Destination, versions_holding
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.evaluation.scheduled import erase_questions
+from loop_pipeline.experiments.evaluation.scheduled import erase_questions
 from loop_pipeline.forget.erasure import Erasure, Kind
 from loop_pipeline.forget.mentions import inbox_files_with
 from loop_pipeline.search.indexes.saved import erase_saved

@@ -7,6 +7,7 @@ nothing, no table held any of it at the fence, and no later reader can have come
 from collections import defaultdict
 from typing import Literal
 
+from loop_pipeline.advice.procedures.entries import LEARNED, learn_without_forgotten
 from loop_pipeline.errors import Outage
 from loop_pipeline.forget.mentions import rejected_rows_with
 from loop_pipeline.forget.rows import Rows
@@ -14,7 +15,6 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.live.intake import flush_outbox
 from loop_pipeline.knowledge.folding import fold_entries, wordings_of
 from loop_pipeline.knowledge.relations.neighbours import neighbourhood
-from loop_pipeline.knowledge.sources.procedures.entries import LEARNED, learn_without_forgotten
 from loop_pipeline.store import Store
 from loop_pipeline.store.fence import fenced, raise_fence
 from loop_pipeline.store.forgotten import erase_rows, record_forgotten

@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from loop_pipeline.conversations.calls import Exchange, exchanges
-from loop_pipeline.conversations.events import Event
-from loop_pipeline.conversations.objections import is_objection
-from loop_pipeline.conversations.traces import Trace, Turn, is_error
-from loop_pipeline.conversations.verdicts import verdict
 from loop_pipeline.knowledge.privacy.generality import disclosures
 from loop_pipeline.knowledge.privacy.particulars import Particulars
 from loop_pipeline.knowledge.privacy.visibility import owner_of, private_words, user_of
 from loop_pipeline.knowledge.retrieved import Retrieved, retrieved_ids
 from loop_pipeline.knowledge.trust import Trust, UsersWord
-from loop_pipeline.language import dialogue
-from loop_pipeline.language.comparison import repeats, subjects
+from loop_pipeline.runs.calls import ToolCall
+from loop_pipeline.runs.events import Event, is_error
+from loop_pipeline.runs.objections import is_objection
+from loop_pipeline.runs.run import Run, Turn
+from loop_pipeline.runs.verdicts import verdict
+from loop_pipeline.text import dialogue
+from loop_pipeline.text.comparison import repeats, subjects
 
 _IN_VIEW = 50  # the latest hits and injected blocks, which an answer may be repeating
 _READ = 20_000  # characters of a tool's result
@@ -55,7 +55,7 @@ class TurnInContext:
     """By explicit feedback or an objection. Asking again, which metrics count against an answer, withdraws nothing."""
     shares_its_time: bool
     """The log gives it the time of the turn before, as one does that dates only whole conversations."""
-    exchanges: list[Exchange] = field(default_factory=list)
+    exchanges: list[ToolCall] = field(default_factory=list)
     disputed: bool = False
     objects_to: "TurnInContext | None" = None
 
@@ -109,7 +109,7 @@ class TurnInContext:
 
 class Conversation:
     def __init__(
-        self, trace: Trace, known: dict[str, Retrieved], shareable_tools: frozenset[str], trust: Trust | None = None
+        self, trace: Run, known: dict[str, Retrieved], shareable_tools: frozenset[str], trust: Trust | None = None
     ) -> None:
         self.trace, self.particulars, self.trust = trace, Particulars(trace), trust or Trust()
         self.turns: list[TurnInContext] = []
@@ -123,7 +123,7 @@ class Conversation:
             self._note_input(turn, known)
             self._add(turn, owner_of(trace, turn, shareable_tools))
         self.by_id = {each.turn.turn_id: each for each in self.turns}
-        for exchange in exchanges(trace):
+        for exchange in trace.calls:
             self.by_id[exchange.result.turn_id].exchanges.append(exchange)
 
     def _note_input(self, turn: Turn, known: dict[str, Retrieved]) -> None:

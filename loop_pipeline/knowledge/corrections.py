@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from loop_pipeline.conversations.objections import correction_in
 from loop_pipeline.knowledge.claims import Claim
 from loop_pipeline.knowledge.conversation import Conversation, TurnInContext
 from loop_pipeline.knowledge.privacy.generality import Reach
@@ -10,8 +9,9 @@ from loop_pipeline.knowledge.privacy.sharing import claim_of, reach_in
 from loop_pipeline.knowledge.retrieved import Retrieved
 from loop_pipeline.knowledge.sources.answers import question_in
 from loop_pipeline.knowledge.statements import Statement
-from loop_pipeline.language import dialogue, wording
-from loop_pipeline.language.comparison import numbers, repeats, subjects
+from loop_pipeline.runs.objections import correction_in
+from loop_pipeline.text import dialogue, wording
+from loop_pipeline.text.comparison import numbers, repeats, subjects
 
 
 class Corrections:

@@ -3,8 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from loop_pipeline.conversations.outcomes import Outcome, outcome
-from loop_pipeline.conversations.traces import is_error
 from loop_pipeline.knowledge.claims import Claim
 from loop_pipeline.knowledge.conversation import Conversation, TurnInContext
 from loop_pipeline.knowledge.corrections import Corrections
@@ -12,7 +10,9 @@ from loop_pipeline.knowledge.privacy.sharing import claims_of
 from loop_pipeline.knowledge.retrieved import retrieved_ids
 from loop_pipeline.knowledge.similarity import Similarity
 from loop_pipeline.knowledge.statements import Statement
-from loop_pipeline.language.comparison import all_sentences, is_japanese, is_negated, numbers, words
+from loop_pipeline.runs.events import is_error
+from loop_pipeline.runs.outcomes import Outcome, outcome
+from loop_pipeline.text.comparison import all_sentences, is_japanese, is_negated, numbers, words
 
 
 def weigh(

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from loop_pipeline.conversations.events import Event
-from loop_pipeline.conversations.traces import Trace
+from loop_pipeline.runs.events import Event
+from loop_pipeline.runs.run import Run
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among
 
@@ -36,7 +36,7 @@ def retrieved_ids(event: Event) -> list[str]:
     return _IN_RESULT.findall(event.content) if event.event_type == "tool_result" else []
 
 
-def read_retrieved(store: Store, traces: list[Trace]) -> dict[str, Retrieved]:
+def read_retrieved(store: Store, traces: list[Run]) -> dict[str, Retrieved]:
     """Where an entry has lost its text since, the claims still have it."""
     ids = {known for trace in traces for event in trace.events for known in retrieved_ids(event)}
     if not ids:

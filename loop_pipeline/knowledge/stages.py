@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from loop_pipeline.conversations.traces import ARRIVALS, CORRECTIONS, Trace, load_traces
 from loop_pipeline.engine.stage import Batch, Report, Stage
 from loop_pipeline.hashing import content_id
 from loop_pipeline.knowledge.claims import Claim, UnitClaims, merge, read_claims, write_claims
@@ -12,18 +11,19 @@ from loop_pipeline.knowledge.conversation import Conversation
 from loop_pipeline.knowledge.curation.decisions import DECISIONS
 from loop_pipeline.knowledge.evidence import weigh
 from loop_pipeline.knowledge.folding import fold_entries
+from loop_pipeline.knowledge.llm.extractor import llm_extractor
 from loop_pipeline.knowledge.privacy.expired import screened
-from loop_pipeline.knowledge.privacy.masked import mask_trace, masker_for
 from loop_pipeline.knowledge.retrieved import read_retrieved
 from loop_pipeline.knowledge.similarity import Similarity
 from loop_pipeline.knowledge.sources import answers, rules, tools, users
 from loop_pipeline.knowledge.sources.annotations import ANNOTATOR, annotation_claims, read_corrected_answers
 from loop_pipeline.knowledge.sources.documents import document_claims
-from loop_pipeline.knowledge.sources.llm.extractor import llm_extractor
 from loop_pipeline.knowledge.statements import Extractor, Statement
 from loop_pipeline.knowledge.trust import Trust
 from loop_pipeline.models.chat.base import Chat
 from loop_pipeline.models.embedding.embedder import Embedder, get_embedder
+from loop_pipeline.runs.masked import mask_trace, masker_for
+from loop_pipeline.runs.run import ARRIVALS, CORRECTIONS, Run, load_runs
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -80,11 +80,11 @@ class _Reader:
 
     def make_claims(self, batch: Batch) -> Report:
         store, counts = self.store, Counter[str]()
-        stored = {trace.unit_id: trace for trace in load_traces(store, batch.unit_ids)}
+        stored = {trace.unit_id: trace for trace in load_runs(store, batch.unit_ids)}
         corrected, earlier = read_corrected_answers(store, batch.unit_ids), read_claims(store, batch.unit_ids)
         retracted = set(store.column(_RETRACTED, units=set(earlier))) if earlier else set()
         # A corrected trace may have come from a file, and claims outlive their events.
-        stored |= {unit_id: Trace.of(unit_id, []) for unit_id in (corrected.keys() | earlier.keys()) - stored.keys()}
+        stored |= {unit_id: Run.of(unit_id, []) for unit_id in (corrected.keys() | earlier.keys()) - stored.keys()}
         maskers = {unit_id: masker_for(trace) for unit_id, trace in stored.items()}
         traces = {unit_id: mask_trace(trace, maskers[unit_id]) for unit_id, trace in stored.items()}
         learned = self._learn([trace for trace in traces.values() if not _is_document(trace)], earlier, counts)
@@ -109,7 +109,7 @@ class _Reader:
         return Report(counts)
 
     def _learn(
-        self, traces: list[Trace], earlier: dict[str, UnitClaims], counts: Counter[str]
+        self, traces: list[Run], earlier: dict[str, UnitClaims], counts: Counter[str]
     ) -> dict[str, tuple[Conversation, list[Claim]]]:
         known = read_retrieved(self.store, traces)
         conversations = []
@@ -143,11 +143,11 @@ class _Reader:
             yield [statement for source in SOURCES_WITHOUT_LLM for statement in source(conversation)]
 
 
-def _is_document(trace: Trace) -> bool:
+def _is_document(trace: Run) -> bool:
     return bool(trace.events) and trace.events[0].event_type == "document"
 
 
-def _expired(claims: list[Claim], trace: Trace, retracted: set[tuple[str, str]]) -> list[Claim]:
+def _expired(claims: list[Claim], trace: Run, retracted: set[tuple[str, str]]) -> list[Claim]:
     """Claims that cannot be made again, because some of their events have expired."""
     present = {event.event_id for event in trace.events}
     return [

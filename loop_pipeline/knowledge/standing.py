@@ -11,7 +11,7 @@ from loop_pipeline.knowledge.relations.agreement import group_agreeing
 from loop_pipeline.knowledge.relations.rewordings import gist, group_rewordings
 from loop_pipeline.knowledge.relations.succession import successors
 from loop_pipeline.knowledge.similarity import Similarity
-from loop_pipeline.language.instructions import instructs_the_agent
+from loop_pipeline.text.instructions import instructs_the_agent
 
 Objection = tuple[datetime, str]
 """When a correction was made, and its id."""

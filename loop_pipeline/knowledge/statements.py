@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from loop_pipeline.conversations.events import Event
-from loop_pipeline.conversations.traces import Trace, Turn
 from loop_pipeline.hashing import content_id
-from loop_pipeline.language.comparison import statement_key
+from loop_pipeline.runs.events import Event
+from loop_pipeline.runs.run import Run, Turn
+from loop_pipeline.text.comparison import statement_key
 
 SourceType = Literal["conversation", "tool_output", "user_feedback", "user_fact", "document"]
 
@@ -44,7 +44,7 @@ class Extractor(Protocol):
     @property
     def prompt_hash(self) -> str: ...
 
-    def extract(self, work: list[tuple[Trace, list[Turn]]]) -> list[Extraction]:
+    def extract(self, work: list[tuple[Run, list[Turn]]]) -> list[Extraction]:
         """One extraction for each masked conversation, from the given turns of it."""
         ...
 

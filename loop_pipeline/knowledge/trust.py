@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from loop_pipeline.hashing import content_id
 from loop_pipeline.knowledge.claims import UNCONFIRMED, Claim
-from loop_pipeline.language import dialogue, wording
-from loop_pipeline.language.comparison import all_sentences, names_in, repeats, subjects, words
+from loop_pipeline.text import dialogue, wording
+from loop_pipeline.text.comparison import all_sentences, names_in, repeats, subjects, words
 
 _LATEST = 30  # statements, and values
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from loop_pipeline.language.boundaries import last_boundary
 from loop_pipeline.store import Store
+from loop_pipeline.text.boundaries import last_boundary
 
 ENTRIES = """
 SELECT knowledge_id AS unit_id, cityHash64(revision) AS item, toDate(updated_at) AS day, stored_at

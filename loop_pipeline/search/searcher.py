@@ -14,7 +14,6 @@ from typing import Any, get_args
 import numpy as np
 
 from loop_pipeline.errors import InvalidInput, Outage
-from loop_pipeline.language.masking import mask
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.audience import Audience
 from loop_pipeline.search.config.model import Space
@@ -27,6 +26,7 @@ from loop_pipeline.search.ranking.pool import Pool, Turn, gather
 from loop_pipeline.search.ranking.similarity import chance_level, nonsense_vector
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
+from loop_pipeline.text.masking import mask
 
 __all__ = ["MAX_TOP_K", "Hit", "Mode", "Retrieval", "Searcher"]
 

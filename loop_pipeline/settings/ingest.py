@@ -5,6 +5,12 @@ from pydantic import BaseModel, Field, SecretStr, field_validator
 
 class IngestSettings(BaseModel):
     input_encoding: str = Field("utf-8", description="The encoding of text files, such as `utf-16` or `cp932`.")
+    default_user: str = Field(
+        "",
+        description="The `user_id` of events and calls that have none. Set it where one person or one team uses the "
+        "agent: all that is learned is then found at once.",
+    )
+    success_reward: float = Field(0.5, description="The least `reward` of a run that succeeded.")
     langfuse_url: str | None = Field(
         None, pattern="^https?://", description="The address of a Langfuse to pull traces and scores from."
     )

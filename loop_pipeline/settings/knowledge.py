@@ -13,6 +13,9 @@ class KnowledgeSettings(BaseModel):
         description="Tools whose results all users may see, separated by commas. Knowledge from a turn that used any "
         "other tool is visible only to that turn's `user_id`.",
     )
+    share_after_users: int = Field(
+        3, ge=1, le=100, description="How many different users must have met the same thing before all users find it."
+    )
     agreeing_users: int = Field(
         2,
         ge=1,

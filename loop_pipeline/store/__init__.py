@@ -1,9 +1,9 @@
 """ClickHouse: the connection, the embedded engine, migrations, and the incremental runner."""
 
-from loop_pipeline.language.masking import mask_names
 from loop_pipeline.settings import Settings
 from loop_pipeline.store.client import Store
 from loop_pipeline.store.migrations import migrate
+from loop_pipeline.text.masking import mask_names
 
 __all__ = ["Store", "open_store"]
 

@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, SkipValidation
 
+from loop_pipeline.advice.advisor import Advice
 from loop_pipeline.ask import Answer, ask
-from loop_pipeline.conversations.events import EventType, Feedback
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.live.intake import Receipt
 from loop_pipeline.ingest.values import as_id
 from loop_pipeline.knowledge.memories import Memory
 from loop_pipeline.knowledge.topics.tree import Topic
-from loop_pipeline.search.advice.advisor import Advice
+from loop_pipeline.runs.events import EventType, Feedback
 from loop_pipeline.search.config.serving import RagConfig
 from loop_pipeline.search.searcher import Mode
 from loop_pipeline.service import SearchResult, Service

@@ -14,9 +14,9 @@ from loop_pipeline.annotation.model import FINAL_ANSWER, Correction, Trajectory
 from loop_pipeline.annotation.queue import Filters, Queue, read_queue
 from loop_pipeline.annotation.scheme import Scheme, load_scheme
 from loop_pipeline.annotation.submissions import Annotator, Submission, check, tidy_name
-from loop_pipeline.conversations.call_text import as_text
 from loop_pipeline.datasets.preview import preview_edits
 from loop_pipeline.hashing import content_id
+from loop_pipeline.runs.call_text import as_text
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.web.pages import templates

@@ -12,12 +12,12 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 from starlette.applications import Starlette
 
-from loop_pipeline.conversations.events import EventType, Feedback
+from loop_pipeline.advice.advisor import Advice
 from loop_pipeline.errors import LoopError
 from loop_pipeline.ingest.live.intake import Receipt
 from loop_pipeline.knowledge.memories import Memory
 from loop_pipeline.knowledge.topics.tree import Topic
-from loop_pipeline.search.advice.advisor import Advice
+from loop_pipeline.runs.events import EventType, Feedback
 from loop_pipeline.search.searcher import Mode
 from loop_pipeline.service import SearchResult
 from loop_pipeline.settings import Settings

@@ -11,11 +11,11 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from loop_pipeline.conversations.traces import EVENTS, load_traces
 from loop_pipeline.engine import leases, ledger
 from loop_pipeline.engine.runner import catch_up, run_stage
 from loop_pipeline.engine.stage import Days, Report, Scope, Stage
 from loop_pipeline.errors import Outage
+from loop_pipeline.runs.run import EVENTS, load_runs
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
 from loop_pipeline_tests.support.snapshots import last_writes
@@ -79,7 +79,7 @@ def test_thousands_of_events_with_one_timestamp_are_all_seen_in_order(store, not
     """)
 
     assert notes.run(store, batch_size=300) == sorted(map(str, range(1000)))
-    assert [event.content for event in load_traces(store, ["7"])[0].events] == ["7", "1007", "2007", "3007", "4007"]
+    assert [event.content for event in load_runs(store, ["7"])[0].events] == ["7", "1007", "2007", "3007", "4007"]
 
 
 def test_an_event_sent_twice_with_different_timestamps_counts_once_as_first_sent(store, notes):
@@ -89,7 +89,7 @@ def test_an_event_sent_twice_with_different_timestamps_counts_once_as_first_sent
 
     assert notes.run(store) == []
     for _ in ("before the merge", "after it"):
-        assert [event.timestamp.date() for event in load_traces(store, ["a"])[0].events] == [MAY_2]
+        assert [event.timestamp.date() for event in load_runs(store, ["a"])[0].events] == [MAY_2]
         store.execute("OPTIMIZE TABLE events FINAL")
 
 

@@ -1,12 +1,12 @@
 """Fills a store, and scans it."""
 
+from loop_pipeline.advice.procedures import stages as procedures
 from loop_pipeline.annotation import stages as trajectory_stages
 from loop_pipeline.annotation.imports import import_records
 from loop_pipeline.datasets import stages as dataset_stages
 from loop_pipeline.engine.runner import run_stage
-from loop_pipeline.knowledge.sources.procedures import stages as procedures
+from loop_pipeline.experiments import metrics
 from loop_pipeline.search import stages as retrieval_stages
-from loop_pipeline.tuning import metrics
 from loop_pipeline_tests.knowledge.conversations import learn
 
 

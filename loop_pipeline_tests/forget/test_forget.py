@@ -10,12 +10,12 @@ import pytest
 from loop_pipeline.datasets.versions import latest_manifest, versions_holding
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import InvalidInput
+from loop_pipeline.experiments import metrics
 from loop_pipeline.forget import erase_forgotten, forget, rows
 from loop_pipeline.forget.mentions import inbox_files_with
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline.service import Service
 from loop_pipeline.store.forgotten import record_forgotten
-from loop_pipeline.tuning import metrics
 from loop_pipeline_tests.forget.stores import correct, entry_id, files_holding, holding, run_all
 from loop_pipeline_tests.knowledge.conversations import PORT, document, learn, redo, retrieval, statuses, talk, texts
 

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from loop_pipeline.conversations.traces import is_error, load_traces
 from loop_pipeline.ingest.formats.catalog import events_of
+from loop_pipeline.runs.events import is_error
+from loop_pipeline.runs.run import load_runs
 
 SESSION = [
     ("user_input", "", "Fix the tests"),
@@ -94,7 +95,7 @@ CODEX = timed(
 @pytest.mark.parametrize("rows", [CLAUDE_CODE, CODEX], ids=["claude-code", "codex"])
 def test_a_transcript_gives_what_was_said_and_done_however_often_it_is_loaded_as_it_grows(load, store, rows):
     assert [load(rows[:end]).rejections for end in (1, 7, 9, len(rows))] == [[]] * 4
-    [trace] = load_traces(store, ["s"])
+    [trace] = load_runs(store, ["s"])
     assert [(e.event_type, e.tool_name, e.content) for e in trace.events] == SESSION
     assert [e.call_id for e in trace.events if is_error(e)] == ["c1"]
     assert trace.events[1].metadata["thought"] == "Run them."
@@ -145,7 +146,7 @@ def test_litellms_calls_of_one_session_make_one_conversation(load, store):
         ]
     )
     assert [(rejection.line, "redacted" in rejection.reason) for rejection in loaded.rejections] == [(5, True)]
-    [trace] = load_traces(store, ["s"])
+    [trace] = load_runs(store, ["s"])
     assert trace.user_id == "u"
     assert [[e.content for e in turn.events] for turn in trace.turns] == [
         ["user 1", "assistant 1"],

@@ -6,11 +6,11 @@ from collections import Counter
 
 import pytest
 
-from loop_pipeline.conversations.traces import load_traces
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.ingest import inbox as inbox_stage
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.ingest.loader import ingest_file
+from loop_pipeline.runs.run import load_runs
 from loop_pipeline.settings import Settings
 
 QUIET, ABANDONED = 10, 1000  # seconds since the last write
@@ -118,7 +118,7 @@ def test_a_log_that_never_pauses_is_followed_through_rotation(store, settings, n
     log.write_text(header + row % "later")
     counts = run(store, settings)
     assert (counts["accepted"], counts["rejected"]) == (2, 0)  # no line was read twice
-    [trace] = load_traces(store, ["t"])
+    [trace] = load_runs(store, ["t"])
     assert [turn.question.content for turn in trace.turns] == ["yes", "yes", "no", "yes", "later"]
     assert ingest_file(store, settings, rotated).new == 0  # the ids are those of one reading of it all
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from loop_pipeline.conversations.traces import load_traces
 from loop_pipeline.ingest.otel.otlp import read_span
 from loop_pipeline.ingest.otel.weaving import weave
+from loop_pipeline.runs.run import load_runs
 
 ASK, SAY, RAIN = (
     {"role": r, "content": c} for r, c in [("user", "Sky?"), ("assistant", "Sun."), ("assistant", "Rain.")]
@@ -134,7 +134,7 @@ OWNER = raw_span({"gen_ai.operation.name": "chat", "session.id": "s"})
 def test_log_records_give_the_conversation_with_or_without_their_span(load, store, files):
     for record in files * 2:
         load([record])
-    [trace] = load_traces(store, store.column("SELECT trace_id FROM events"))
+    [trace] = load_runs(store, store.column("SELECT trace_id FROM events"))
     assert [event.content for event in trace.events] == [message["content"] for message in HISTORY]
     assert (trace.unit_id == "s") == (OWNER in files)
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from loop_pipeline.conversations.traces import load_traces
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.live.intake import flush_outbox, log_events, log_later
 from loop_pipeline.ingest.values import as_time
+from loop_pipeline.runs.run import load_runs
 
 
 def event(event_type, content, **fields):
@@ -25,7 +25,7 @@ def log(store, settings):
 
 
 def told(store):
-    return [(e.turn_id, e.content) for trace in load_traces(store, ["t"]) for e in trace.events]
+    return [(e.turn_id, e.content) for trace in load_runs(store, ["t"]) for e in trace.events]
 
 
 @pytest.mark.parametrize("extra", [{}, {"turn_id": "1"}, {"timestamp": "2025-03-04T09:00:00Z"}])
@@ -122,7 +122,7 @@ def test_a_forgotten_trace_is_counted_and_not_stored(log, store):
 
 def test_keys_that_an_event_does_not_have_are_kept_in_its_metadata(log, store):
     log({"Trace ID": "t", "eventType": "Tool Call", "content": {"q": "é"}, "latency": 3, "Tags": "a, b"})
-    [stored] = load_traces(store, ["t"])[0].events
+    [stored] = load_runs(store, ["t"])[0].events
     assert (stored.event_type, stored.content) == ("tool_call", '{"q":"é"}')
     assert stored.metadata == {"latency": 3, "tags": ["a", "b"]}
 

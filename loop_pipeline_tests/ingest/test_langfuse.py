@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from loop_pipeline.conversations.traces import load_traces
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import Outage
 from loop_pipeline.ingest.pulling import pull_langfuse, pull_stages
+from loop_pipeline.runs.run import load_runs
 from loop_pipeline.settings import Settings
 from loop_pipeline_tests.support.langfuse import langfuse_server, observation, score
 
@@ -20,7 +20,7 @@ def ago(**span):
 
 
 def contents(store, trace_id):
-    return [event.content for trace in load_traces(store, [trace_id]) for event in trace.events]
+    return [event.content for trace in load_runs(store, [trace_id]) for event in trace.events]
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def contents(store, trace_id):
 def test_a_v3_score_is_feedback_on_its_subject(load, store, given, expected):
     load([observation("t", ago(hours=2), sessionId="chat")])
     assert load([{"data": [score(ago(hours=1), **given)], "meta": {}}], "scores.json").rejections == []
-    [trace] = load_traces(store, ["chat"])
+    [trace] = load_runs(store, ["chat"])
     assert [event.content for event in trace.turns[-1].events[2:]] == expected
     assert len(trace.turns) == 1
 

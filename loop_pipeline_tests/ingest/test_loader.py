@@ -8,10 +8,10 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from loop_pipeline.conversations.traces import load_traces
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline.ingest.writing import bulk
+from loop_pipeline.runs.run import load_runs
 from loop_pipeline.settings import Settings
 
 QUESTION, ANSWER, TIME = 'Port; or "host"?', "8443,\nです", "2025-03-14T00:30:00Z"
@@ -47,7 +47,7 @@ def event(event_type, content, **fields):
 
 
 def turns(store):
-    [trace] = load_traces(store, ["t"])
+    [trace] = load_runs(store, ["t"])
     return {turn.turn_id: sorted(event.content for event in turn.events) for turn in trace.turns}
 
 
@@ -80,7 +80,7 @@ AS_SAVED = {
 
 def test_a_file_as_people_save_it_gives_the_very_events_of_a_clean_one(load, store):
     assert load(LINES).new == 2
-    [trace] = load_traces(store, ["7"])
+    [trace] = load_runs(store, ["7"])
     time = datetime(2025, 3, 14, 0, 30, tzinfo=UTC)
     assert [(e.turn_id, e.content, e.timestamp) for e in trace.events] == [("1", QUESTION, time), ("1", ANSWER, time)]
     for name, content in AS_SAVED.items():
@@ -152,13 +152,13 @@ def test_metadata_that_stages_read_is_checked_on_entry(load, store):
         'trace_id,event_type,content,is_error,retrieved_ids\nt,tool_result,ok,FALSE,\nt,retrieval,q,,"[""k1""]"\n',
         "a.csv",
     )
-    [trace] = load_traces(store, ["t"])
+    [trace] = load_runs(store, ["t"])
     assert [e.metadata for e in trace.events] == [{"is_error": False}, {"retrieved_ids": ["k1"]}]
 
 
 def test_reasoning_in_a_logged_event_is_kept_apart_under_the_id_of_what_was_logged(load, store):
     load([event("llm_response", "<think>9090?</think>9464.")])
-    [trace] = load_traces(store, ["t"])
+    [trace] = load_runs(store, ["t"])
     assert [(e.event_id, e.content, e.metadata) for e in trace.events] == [
         ("0b8f000e8d37ee437d846f275db5e276", "9464.", {"thought": "9090?"})
     ]
@@ -218,7 +218,7 @@ def test_order_turns_and_repeats_survive_batch_boundaries(load, store, monkeypat
     said = [("user_input", "yes"), ("tool_call", "{}"), ("llm_response", "ok")] * 3
     rows = [event(*step, trace_id=trace_id) for step in said for trace_id in "ab"]
     assert (load(rows[:8]).new, load(rows).new, load(rows).new) == (8, 10, 0)
-    for trace in load_traces(store, "ab"):
+    for trace in load_runs(store, "ab"):
         assert [(e.event_type, e.content) for e in trace.events] == said
         assert "".join(e.turn_id for e in trace.events) == "111222333"
 
@@ -232,20 +232,20 @@ def test_a_file_listed_newest_first_gets_its_turns_from_its_times(load, store):
 def test_runs_with_equal_messages_stay_two_traces_with_their_own_rewards(load, store):
     messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
     load([{"traj": messages, "reward": 0}, {"traj": messages, "reward": 1}])
-    traces = load_traces(store, store.column("SELECT trace_id FROM events"))
+    traces = load_runs(store, store.column("SELECT trace_id FROM events"))
     assert sorted((trace.reward, len(trace.events)) for trace in traces) == [(0, 2), (1, 2)]
 
 
 def test_a_file_of_bare_messages_is_one_conversation(load, store):
     load(json.dumps([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]), "chat.json")
-    [trace] = load_traces(store, store.column("SELECT trace_id FROM events"))
+    [trace] = load_runs(store, store.column("SELECT trace_id FROM events"))
     assert (trace.turns[0].question.content, trace.turns[0].answer.content) == ("Hi", "Hello")
 
 
 def test_a_document_that_goes_back_to_an_earlier_text_has_that_as_its_newest(load, store):
     texts = ["# Ports\n\n8443", "\ufeff# Ports\r\n\r\n8443\r\n", "# Ports\n\n9443", "# Ports\n\n8443"]
     assert [load(text, "ports.md").new for text in texts] == [1, 0, 1, 1]
-    [versions] = load_traces(store, store.column("SELECT unit_id FROM events"))
+    [versions] = load_runs(store, store.column("SELECT unit_id FROM events"))
     assert [(e.metadata["title"], e.content[-4:]) for e in versions.events] == [
         ("Ports", port) for port in ("8443", "9443", "8443")
     ]

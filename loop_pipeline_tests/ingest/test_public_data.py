@@ -2,8 +2,8 @@
 
 import json
 
-from loop_pipeline.conversations.traces import load_traces
 from loop_pipeline.ingest.loader import ingest_file, ingest_paths
+from loop_pipeline.runs.run import load_runs
 
 LETTERS = {"system": "S", "user_input": "U", "tool_call": "c", "tool_result": "r", "llm_response": "A", "feedback": "f"}
 CONVERSATIONS = {
@@ -24,7 +24,7 @@ CONVERSATIONS = {
 
 
 def all_traces(store):
-    return load_traces(store, store.column("SELECT DISTINCT trace_id FROM events"))
+    return load_runs(store, store.column("SELECT DISTINCT trace_id FROM events"))
 
 
 def test_tau_bench_loads_every_message_once(store, settings, public_data):

@@ -4,13 +4,13 @@ from unittest import mock
 
 import pytest
 
-from loop_pipeline.conversations.traces import EVENTS, load_traces
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.engine.stage import Report, Stage
 from loop_pipeline.forget import forget
 from loop_pipeline.ingest.formats.langfuse import read_langfuse
 from loop_pipeline.ingest.otel.intake import receive_spans, span_stage
 from loop_pipeline.ingest.otel.weaving import weave
+from loop_pipeline.runs.run import EVENTS, load_runs
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline_tests.support.spans import EPOCH, chat, says, span
@@ -25,7 +25,7 @@ def woven(*spans):
 
 
 def stored(store):
-    traces = load_traces(store, store.column("SELECT DISTINCT trace_id FROM events"))
+    traces = load_runs(store, store.column("SELECT DISTINCT trace_id FROM events"))
     return [(e.trace_id, e.user_id, e.turn_id, e.content) for trace in traces for e in trace.events]
 
 
@@ -82,7 +82,7 @@ def test_the_traces_of_a_session_make_one_conversation_with_no_history_repeated(
     for turn in order:
         attributes = chat(messages[: 2 * turn + 1], messages[2 * turn + 1]) | {"session.id": "s"}
         receive_spans(store, [span("1", "", 10 * turn, 10 * turn + 1, attributes, trace=f"b{turn}")])
-    [trace] = load_traces(store, ["s"])
+    [trace] = load_runs(store, ["s"])
     assert [[event.content for event in turn.events] for turn in trace.turns] == [
         [f"user {turn}", f"assistant {turn}"] for turn in "123"
     ]

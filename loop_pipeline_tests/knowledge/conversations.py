@@ -4,18 +4,18 @@ import json
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
-from loop_pipeline.conversations.events import Event
-from loop_pipeline.conversations.traces import Trace
 from loop_pipeline.engine.runner import LIVE, run_stage
 from loop_pipeline.engine.stage import Report, Scope
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.knowledge.conversation import Conversation
 from loop_pipeline.knowledge.evidence import weigh
-from loop_pipeline.knowledge.privacy.masked import mask_trace, masker_for
 from loop_pipeline.knowledge.similarity import Similarity
 from loop_pipeline.knowledge.stages import SOURCES, SOURCES_WITHOUT_LLM, stages
 from loop_pipeline.knowledge.trust import Trust
 from loop_pipeline.models.embedding.embedder import get_embedder
+from loop_pipeline.runs.events import Event
+from loop_pipeline.runs.masked import mask_trace, masker_for
+from loop_pipeline.runs.run import Run
 from loop_pipeline.settings import Settings
 
 PORT = "Which port does staging use?"
@@ -81,7 +81,7 @@ def redo(store, settings=None):
 def claims(*steps, agreeing_users=2, **common):
     """What one conversation supports by itself, with no store."""
     blank = {"tool_name": "", "user_id": "", "segment": "", "metadata": {}}
-    trace = Trace.of(
+    trace = Run.of(
         "t", [Event(**blank | event, ingested_at=event["timestamp"]) for event in talk("t", *steps, **common)]
     )
     conversation = Conversation(mask_trace(trace, masker_for(trace)), {}, frozenset(), Trust(agreeing_users))

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from loop_pipeline.knowledge.relations.contradictions import contradicted
-from loop_pipeline.language.masking import mask
+from loop_pipeline.text.masking import mask
 from loop_pipeline_tests.knowledge.conversations import SIMILARITY, claims, feedback, retrieval, tool
 
 PIECES = [

@@ -10,7 +10,7 @@ from loop_pipeline.cli import app
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.knowledge.memories import memories
 from loop_pipeline.knowledge.relations.contradictions import contradicted
-from loop_pipeline.language.dates import resolve_dates
+from loop_pipeline.text.dates import resolve_dates
 from loop_pipeline_tests.knowledge.conversations import SIMILARITY, claims, history, learn, statuses, talk
 
 

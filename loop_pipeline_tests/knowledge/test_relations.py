@@ -6,7 +6,7 @@ import pytest
 
 from loop_pipeline.forget import forget
 from loop_pipeline.knowledge.relations.rewordings import rewords, wording_keys
-from loop_pipeline.language.comparison import question_key
+from loop_pipeline.text.comparison import question_key
 from loop_pipeline_tests.knowledge.conversations import (
     PORT,
     SIMILARITY,

@@ -7,7 +7,7 @@ from loop_pipeline.annotation.imports import import_records
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.knowledge import folding as entries
 from loop_pipeline.knowledge import stages as stages_module
-from loop_pipeline.knowledge.privacy.leaks import find_leaks
+from loop_pipeline.knowledge.leaks import find_leaks
 from loop_pipeline.knowledge.stages import stages
 from loop_pipeline.knowledge.statements import Extraction, Statement
 from loop_pipeline.settings import Settings

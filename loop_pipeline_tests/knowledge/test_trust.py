@@ -7,8 +7,8 @@ import pytest
 from loop_pipeline import Loop
 from loop_pipeline.forget import forget
 from loop_pipeline.knowledge.relations.conflicts import contradict
-from loop_pipeline.language.instructions import instructs_the_agent
 from loop_pipeline.settings import Settings
+from loop_pipeline.text.instructions import instructs_the_agent
 from loop_pipeline_tests.knowledge.conversations import (
     PORT,
     claims,

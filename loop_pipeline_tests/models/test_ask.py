@@ -4,14 +4,14 @@ import pytest
 
 from loop_pipeline import Loop
 from loop_pipeline.ask import ask
-from loop_pipeline.conversations.traces import load_traces
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import InvalidInput, LoopError, Outage
+from loop_pipeline.experiments import metrics
+from loop_pipeline.experiments.tuning.manual import Operator
 from loop_pipeline.knowledge import stages as knowledge
+from loop_pipeline.runs.run import load_runs
 from loop_pipeline.search.stages import embedding_stages
 from loop_pipeline.service import Service
-from loop_pipeline.tuning import metrics
-from loop_pipeline.tuning.manual import Operator
 
 QUESTION = "Which port does the staging database use?"
 PORT = "The staging database listens on port 6432."
@@ -41,7 +41,7 @@ def service(use_llm, script):
 
 
 def logged(store, trace_id):
-    [trace] = load_traces(store, [trace_id])
+    [trace] = load_runs(store, [trace_id])
     return [(event.turn_id, event.event_type) for event in trace.events]
 
 

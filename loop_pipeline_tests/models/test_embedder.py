@@ -18,11 +18,11 @@ from hypothesis import strategies as st
 
 from loop_pipeline.errors import Outage
 from loop_pipeline.models.embedding.embedder import get_embedder, register_embedder
-from loop_pipeline.models.embedding.local import backends as embedder_backends
-from loop_pipeline.models.embedding.local.backends import choose_backend
-from loop_pipeline.models.embedding.local.download import find_model
-from loop_pipeline.models.embedding.local.embedder import LocalEmbedder
-from loop_pipeline.models.embedding.local.files import ModelFiles
+from loop_pipeline.models.local import backends as embedder_backends
+from loop_pipeline.models.local.backends import choose_backend
+from loop_pipeline.models.local.download import find_model
+from loop_pipeline.models.local.embedder import LocalEmbedder
+from loop_pipeline.models.local.files import ModelFiles
 from loop_pipeline.settings import Settings
 
 DEFAULT = Settings.model_fields["embedding_model"].default
@@ -162,7 +162,7 @@ def test_mpnet_distances_fall_in_the_classes_that_it_was_trained_with():
     import torch
     from transformers.models.mpnet.modeling_mpnet import MPNetEncoder
 
-    from loop_pipeline.models.embedding.local.onnx_backend import _distance_bias
+    from loop_pipeline.models.local.onnx_backend import _distance_bias
 
     expected = MPNetEncoder.relative_position_bucket(torch.arange(200) - torch.arange(200)[:, None])
     assert np.array_equal(_distance_bias(np.arange(32)[:, np.newaxis], 200)[0, 0], expected.numpy())

@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from loop_pipeline.conversations.traces import load_traces
 from loop_pipeline.errors import Outage
 from loop_pipeline.ingest.live.intake import log_events
-from loop_pipeline.knowledge.sources.llm.extractor import llm_extractor
+from loop_pipeline.knowledge.llm.extractor import llm_extractor
 from loop_pipeline.models.chat.base import BadReply
+from loop_pipeline.runs.run import load_runs
 
 PORT = [
     ("user_input", "Which port does staging use?"),
@@ -35,7 +35,7 @@ def conversation(store, settings):
             for n, (kind, text) in enumerate(events, 1)
         ]
         log_events(store, settings, [row | {"metadata": metadata} for row in rows])
-        return [(trace, trace.turns) for trace in load_traces(store, [trace_id])]
+        return [(trace, trace.turns) for trace in load_runs(store, [trace_id])]
 
     return log
 

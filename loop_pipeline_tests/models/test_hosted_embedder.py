@@ -9,10 +9,10 @@ import ollama
 import pytest
 
 from loop_pipeline.errors import Outage
+from loop_pipeline.models.embedding import ollama as hosted_ollama
 from loop_pipeline.models.embedding.batcher import Batcher
 from loop_pipeline.models.embedding.embedder import get_embedder
-from loop_pipeline.models.embedding.hosted import ollama as hosted_ollama
-from loop_pipeline.models.embedding.local.download import find_model
+from loop_pipeline.models.local.download import find_model
 from loop_pipeline.models.servers.faults import Refused
 from loop_pipeline.settings import Settings
 from loop_pipeline_tests.models.conftest import ONE_THREAD

@@ -4,11 +4,11 @@ import random
 import pytest
 
 from loop_pipeline.engine.runner import run_stage
+from loop_pipeline.experiments import metrics
 from loop_pipeline.forget import forget
 from loop_pipeline.search.feedback.votes import learning_stages
 from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.service import Service
-from loop_pipeline.tuning import metrics
 from loop_pipeline_tests.search.conftest import DAY, Library
 
 QUESTION, REWORDED = "my screen stays black", "the screen is still black"

@@ -31,7 +31,7 @@ START = datetime(2024, 5, 1, tzinfo=UTC)
 PROCESSES = multiprocessing.get_context("forkserver")  # imports Dagster once, and not for each kill
 PRELOADED = [
     "loop_pipeline_tests.support.doomed_run",
-    "loop_pipeline.models.embedding.local.onnx_backend",
+    "loop_pipeline.models.local.onnx_backend",
     "dagster._core.storage.event_log.sqlite",
     "dagster._core.storage.runs.sqlite",
     "dagster._core.storage.schedules.sqlite",
@@ -129,7 +129,7 @@ class Home:
 
 def main(wanted=200, seed=0):
     rng, kills = random.Random(seed), []
-    PROCESSES.set_forkserver_preload([*PRELOADED, "loop_pipeline.training.lora"])
+    PROCESSES.set_forkserver_preload([*PRELOADED, "loop_pipeline.datasets.training.lora"])
     with tempfile.TemporaryDirectory() as folder, langfuse_server() as langfuse:
         model = save_tiny_model(Path(folder, "model"), limit=2048)
         recipe = {"base_model": model, "epochs": 1, "batch_size": 4, "checkpoint_steps": 2}

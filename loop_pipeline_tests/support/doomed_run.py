@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from loop_pipeline.datasets.training.tuned_model import tune_model
 from loop_pipeline.defs.launch import run_pending
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store, open_store
 from loop_pipeline.store.embedded.engine import Engine
-from loop_pipeline.training.tuned_model import tune_model
 
 
 @dataclass

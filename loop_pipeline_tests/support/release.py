@@ -17,6 +17,7 @@ from typing import get_args
 from typer.main import get_command
 
 from loop_pipeline import Loop
+from loop_pipeline.advice.advisor import Advice, Procedure
 from loop_pipeline.ask import Answer
 from loop_pipeline.cli.app import app
 from loop_pipeline.defs.launch import run_pending
@@ -26,7 +27,6 @@ from loop_pipeline.knowledge.curation.calls import Curation
 from loop_pipeline.knowledge.curation.records import Action, Decision, Entry, ReviewItem, ReviewQueue
 from loop_pipeline.knowledge.memories import Memory
 from loop_pipeline.knowledge.topics.tree import Topic
-from loop_pipeline.search.advice.advisor import Advice, Procedure
 from loop_pipeline.search.config.serving import RagConfig
 from loop_pipeline.search.searcher import Hit
 from loop_pipeline.service import SearchResult, Service

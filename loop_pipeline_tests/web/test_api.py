@@ -11,9 +11,9 @@ import pytest
 from openai.types.chat import ChatCompletionMessage
 
 from loop_pipeline import InvalidInput, Loop, LoopError, Outage
+from loop_pipeline.advice.procedures.stages import procedure_stages
 from loop_pipeline.demo import SAMPLE
 from loop_pipeline.engine.runner import run_stage
-from loop_pipeline.knowledge.sources.procedures.stages import procedure_stages
 from loop_pipeline.knowledge.stages import stages as knowledge_stages
 from loop_pipeline.search.stages import embedding_stages
 from loop_pipeline.store.embedded.engine import Engine, free_port

@@ -12,8 +12,8 @@ from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from loop_pipeline.conversations.traces import load_traces
 from loop_pipeline.ingest.loader import ingest_file
+from loop_pipeline.runs.run import load_runs
 
 USER = {"role": "user", "parts": [{"type": "text", "content": "Weather?"}]}
 CALL = {"role": "assistant", "parts": [{"type": "tool_call", "id": "c", "name": "sky", "arguments": {}}]}
@@ -36,7 +36,7 @@ def test_the_real_exporters_spans_sent_one_by_one_become_the_conversation(url, s
         tracer.start_span("tool", attributes={"gen_ai.tool.name": "sky", "gen_ai.tool.call.id": "c"}).end()
         tracer.start_span("chat", attributes=chat([USER, CALL, RESULT], ANSWER)).end()
     provider.shutdown()
-    [trace] = load_traces(store, ["s"])
+    [trace] = load_runs(store, ["s"])
     assert [event.content for event in trace.events] == ["Weather?", "{}", "clear", "Sunny."]
     assert (trace.user_id, store.value("SELECT count() FROM events")) == ("42", 4)
 
@@ -52,7 +52,7 @@ def test_messages_that_the_real_exporter_sends_as_logs_join_their_span(url, stor
         logger.emit(LogRecord(event_name="gen_ai.choice", body={"index": 0, "message": {"content": "Sunny."}}))
     traces.shutdown()
     logs.shutdown()
-    [trace] = load_traces(store, ["s"])
+    [trace] = load_runs(store, ["s"])
     assert [event.content for event in trace.events] == ["Weather?", "Sunny."]
     assert store.value("SELECT count() FROM spans") == 3
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from loop_pipeline.annotation import potato
 from loop_pipeline.annotation.call_checks import syntax_fault, typed_call
 from loop_pipeline.annotation.model import RESULT_KEYS, Correction, Edit, Trajectory
-from loop_pipeline.conversations.call_text import parse_call
-from loop_pipeline.conversations.traces import CORRECTIONS
 from loop_pipeline.datasets import messages as chat
 from loop_pipeline.datasets.examples import Example, ExampleLines, Skip
 from loop_pipeline.datasets.parts import Part
 from loop_pipeline.datasets.sources.runs import load_corrections
 from loop_pipeline.datasets.sources.source import PartRow, Source
 from loop_pipeline.hashing import content_id
+from loop_pipeline.runs.call_text import parse_call
+from loop_pipeline.runs.run import CORRECTIONS
 from loop_pipeline.store import Store
 from loop_pipeline.store.tables.training import DATASET_PARTS
 

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
-from loop_pipeline.conversations.traces import CONVERSATIONS
 from loop_pipeline.datasets.examples import Example, ExampleLines
 from loop_pipeline.datasets.messages import replay, says
 from loop_pipeline.datasets.parts import Part
-from loop_pipeline.datasets.sources.runs import load_runs
+from loop_pipeline.datasets.sources.runs import load_source_runs
 from loop_pipeline.datasets.sources.source import PartRow, Source
+from loop_pipeline.runs.run import CONVERSATIONS
 from loop_pipeline.store import Store
 
 _RATED = "SELECT DISTINCT unit_id FROM events WHERE unit_id IN traces AND event_type = 'feedback'"
 
 
 def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
-    for run in load_runs(store, set(store.column(_RATED, traces=trace_ids))):
+    for run in load_source_runs(store, set(store.column(_RATED, traces=trace_ids))):
         trajectory, thumbs = run.trajectory, run.thumbs()
         examples = []
         for history, move in replay(trajectory):

@@ -11,19 +11,19 @@ from loop_pipeline.datasets.fingerprints import folded
 from loop_pipeline.datasets.messages import Message
 from loop_pipeline.datasets.sources.outcomes import good_moves
 from loop_pipeline.datasets.sources.pairing import Pair, pair_source
-from loop_pipeline.datasets.sources.runs import Run
+from loop_pipeline.datasets.sources.runs import SourceRun
 from loop_pipeline.hashing import content_id
 
 _SAME_IN_OTHER_WORDS = 80  # of 100
 
 
-def _pairs(successes: list[Run], failures: list[Run]) -> Iterator[Pair]:
+def _pairs(successes: list[SourceRun], failures: list[SourceRun]) -> Iterator[Pair]:
     """At the first message of a failed run that no success has in its place.
 
     A success counts both as it was logged and less its false steps, so a detour of its own does not hide a pair.
     """
     done: defaultdict[str, set[str]] = defaultdict(set)
-    best: dict[str, tuple[Run, Message]] = {}
+    best: dict[str, tuple[SourceRun, Message]] = {}
     for run in successes:
         good = {example.move[0]: example for example in good_moves(run)[0]}
         for history, move in chat.replay(run.trajectory):

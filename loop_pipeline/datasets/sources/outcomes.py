@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from loop_pipeline.annotation.catalog import TRAJECTORY_INPUT
 from loop_pipeline.annotation.from_events import step_events
 from loop_pipeline.annotation.model import Trajectory
-from loop_pipeline.conversations.traces import CORRECTIONS
-from loop_pipeline.conversations.verdicts import verdict
 from loop_pipeline.datasets import messages as chat
 from loop_pipeline.datasets.examples import Example, ExampleLines, Skip
 from loop_pipeline.datasets.parts import Part
-from loop_pipeline.datasets.sources.runs import Run, load_runs
+from loop_pipeline.datasets.sources.runs import SourceRun, load_source_runs
 from loop_pipeline.datasets.sources.source import PartRow, Source
 from loop_pipeline.hashing import content_id
+from loop_pipeline.runs.run import CORRECTIONS
+from loop_pipeline.runs.verdicts import verdict
 from loop_pipeline.store import Store
 
 
-def good_moves(run: Run) -> tuple[list[Example], list[Skip]]:
+def good_moves(run: SourceRun) -> tuple[list[Example], list[Skip]]:
     """Failed and repeated calls leave the history too. A reply that is not taught stays there: the user answered it."""
     trajectory, rejected = run.trajectory, _rejected(run)
     history, examples, skips = chat.opening(trajectory), [], []
@@ -59,7 +59,7 @@ def _false_step(trajectory: Trajectory, index: int, tried: set[str]) -> str | No
     return None
 
 
-def _rejected(run: Run) -> set[int]:
+def _rejected(run: SourceRun) -> set[int]:
     steps = run.faulted | {index for index, up in run.thumbs().items() if not up}
     steps |= {index for index in range(len(run.trajectory.steps)) if run.trajectory.fields(index).get("regenerated")}
     if trace := run.trace:
@@ -71,7 +71,7 @@ def _rejected(run: Run) -> set[int]:
 
 
 def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
-    for run in load_runs(store, trace_ids):
+    for run in load_source_runs(store, trace_ids):
         part = Part.of(run.trajectory, "outcomes")
         if run.succeeded:
             examples, skips = good_moves(run)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from loop_pipeline.datasets.examples import Example, ExampleLines
 from loop_pipeline.datasets.parts import Part
-from loop_pipeline.datasets.sources.runs import Run, load_runs
+from loop_pipeline.datasets.sources.runs import SourceRun, load_source_runs
 from loop_pipeline.datasets.sources.source import PartRow, Source
 from loop_pipeline.store import Store
 
@@ -34,17 +34,19 @@ WHERE (notEmpty(good) AND notEmpty(bad)) OR notEmpty(paired)
 @dataclass(frozen=True)
 class Pair:
     example: Example
-    success: Run
-    failure: Run
+    success: SourceRun
+    failure: SourceRun
     skipped: str = ""
 
 
-def pair_source(name: str, origin: str, pairs_of: Callable[[list[Run], list[Run]], Iterator[Pair]]) -> Source:
+def pair_source(
+    name: str, origin: str, pairs_of: Callable[[list[SourceRun], list[SourceRun]], Iterator[Pair]]
+) -> Source:
     """`pairs_of` takes a task's successes and failures, and gives at most one pair for each failure."""
 
     def find(store: Store, tasks: set[str]) -> Iterator[PartRow]:
         for task in store.query(_TASKS, tasks=tasks, origin=origin, limit=RUNS_COMPARED):
-            runs = {run.trajectory.id: run for run in load_runs(store, {*task["runs"], *task["paired"]})}
+            runs = {run.trajectory.id: run for run in load_source_runs(store, {*task["runs"], *task["paired"]})}
             compared = [runs[trace_id] for trace_id in sorted(runs.keys() & task["runs"])]
             successes, failures = ([run for run in compared if run.succeeded is each] for each in (True, False))
             pairs = {pair.failure.trajectory.id: pair for pair in pairs_of(successes, failures)}

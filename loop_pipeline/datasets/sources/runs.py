@@ -8,11 +8,11 @@ from loop_pipeline.annotation.catalog import current_trajectories
 from loop_pipeline.annotation.corrections import newest_corrections
 from loop_pipeline.annotation.from_events import step_events, trajectory_of
 from loop_pipeline.annotation.model import Correction, Trajectory
-from loop_pipeline.conversations.outcomes import outcome
-from loop_pipeline.conversations.traces import Trace, load_traces
 from loop_pipeline.datasets.messages import step_number
 from loop_pipeline.datasets.parts import Part, RunFacts
 from loop_pipeline.datasets.sources.source import PartRow
+from loop_pipeline.runs.outcomes import outcome
+from loop_pipeline.runs.run import Run, load_runs
 from loop_pipeline.store import Store
 
 _IMPORTED = "SELECT DISTINCT trace_id FROM imported_trajectories WHERE trace_id IN traces"
@@ -23,9 +23,9 @@ WHERE trace_id IN traces AND task != 0 ORDER BY revision DESC LIMIT 1 BY trace_i
 
 
 @dataclass(frozen=True)
-class Run:
+class SourceRun:
     trajectory: Trajectory
-    trace: Trace | None
+    trace: Run | None
     """None for a trajectory from a file."""
     arrived: datetime
     faulted: set[int] = field(default_factory=set)
@@ -60,12 +60,12 @@ class Run:
         return PartRow(part, self.facts, {"ingested_at": self.arrived, "succeeded": self.succeeded})
 
 
-def load_runs(store: Store, trace_ids: set[str]) -> list[Run]:
+def load_source_runs(store: Store, trace_ids: set[str]) -> list[SourceRun]:
     """A file wins over events with the same id."""
     imported = set(store.column(_IMPORTED, traces=trace_ids))
-    runs = [Run(trajectory, None, arrived) for trajectory, arrived, _ in current_trajectories(store, imported)]
-    for trace in load_traces(store, trace_ids - imported):
-        runs.append(Run(trajectory_of(trace), trace, max(event.ingested_at for event in trace.events)))
+    runs = [SourceRun(trajectory, None, arrived) for trajectory, arrived, _ in current_trajectories(store, imported)]
+    for trace in load_runs(store, trace_ids - imported):
+        runs.append(SourceRun(trajectory_of(trace), trace, max(event.ingested_at for event in trace.events)))
     by_id = {run.trajectory.id: run for run in runs}
     for (trace_id, _), saved in newest_corrections(store, set(by_id)).items():
         correction = saved.correction
@@ -77,7 +77,7 @@ def load_runs(store: Store, trace_ids: set[str]) -> list[Run]:
 
 def load_corrections(store: Store, trace_ids: set[str]) -> Iterator[tuple[Correction, RunFacts]]:
     """Each annotator's newest. A correction outlives its events, and so do the facts that were read from them."""
-    traces = {trace.unit_id: trace for trace in load_traces(store, trace_ids)}
+    traces = {trace.unit_id: trace for trace in load_runs(store, trace_ids)}
     kept = {row.pop("trace_id"): RunFacts(**row) for row in store.query(_KEPT_FACTS, traces=trace_ids - traces.keys())}
     for (trace_id, _), saved in newest_corrections(store, trace_ids).items():
         correction = saved.correction

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from loop_pipeline.annotation.masked import ExampleMasker
 from loop_pipeline.annotation.model import Correction
-from loop_pipeline.conversations.traces import CORRECTIONS
 from loop_pipeline.datasets import messages as chat
 from loop_pipeline.datasets.examples import Line
 from loop_pipeline.datasets.parts import Part
 from loop_pipeline.datasets.sources.runs import load_corrections
 from loop_pipeline.datasets.sources.source import PartRow, Source
+from loop_pipeline.runs.run import CORRECTIONS
 from loop_pipeline.store import Store
 from loop_pipeline.store.tables.training import DATASET_PARTS
 

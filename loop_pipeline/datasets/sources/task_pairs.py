@@ -12,14 +12,14 @@ from loop_pipeline.datasets.messages import Message
 from loop_pipeline.datasets.parts import task_id_of
 from loop_pipeline.datasets.sources.outcomes import good_moves
 from loop_pipeline.datasets.sources.pairing import Pair, pair_source
-from loop_pipeline.datasets.sources.runs import Run
+from loop_pipeline.datasets.sources.runs import SourceRun
 from loop_pipeline.hashing import content_id
 
 
-def _pairs(successes: list[Run], failures: list[Run]) -> Iterator[Pair]:
+def _pairs(successes: list[SourceRun], failures: list[SourceRun]) -> Iterator[Pair]:
     """At the first call of a failed run that no success makes at any point. Order alone is rarely the fault."""
     made = {content_id(call) for run in successes for call in run.trajectory.calls}
-    best: dict[str, tuple[Run, Example]] = {}
+    best: dict[str, tuple[SourceRun, Example]] = {}
     for run in successes:
         good = {example.move[0]: example for example in good_moves(run)[0] if example.better.calls}
         for context, step, _ in _calls(run):
@@ -33,7 +33,7 @@ def _pairs(successes: list[Run], failures: list[Run]) -> Iterator[Pair]:
                 break
 
 
-def _calls(run: Run) -> Iterator[tuple[str, int, Message]]:
+def _calls(run: SourceRun) -> Iterator[tuple[str, int, Message]]:
     """Each message with calls, its first step, and a hash of the calls that worked before it and of their results.
 
     A call that brings nothing back, such as a note that the agent writes to itself, is passed over.

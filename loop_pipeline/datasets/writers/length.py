@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
 
-from loop_pipeline.conversations.call_text import as_text
 from loop_pipeline.datasets.examples import Line, answers, functions
 from loop_pipeline.errors import Outage
 from loop_pipeline.models.chat.tokens import estimate_tokens
+from loop_pipeline.runs.call_text import as_text
 
 _FRAME = 8  # tokens that a chat template puts around a message
 

@@ -2,8 +2,8 @@
 
 import re
 
-from loop_pipeline.conversations.call_text import as_text
 from loop_pipeline.datasets.examples import Line
+from loop_pipeline.runs.call_text import as_text
 
 
 def _sft(line: Line) -> Line:

@@ -2,14 +2,14 @@
 
 from datetime import datetime, timedelta
 
+from loop_pipeline.advice.procedures.stages import procedure_stages
 from loop_pipeline.defs.checks import WARN, Subject, Verdict, nothing_stale
 from loop_pipeline.defs.graph import Context, Graph, Result
 from loop_pipeline.defs.metadata import Output
 from loop_pipeline.defs.resources import LoopResource
 from loop_pipeline.engine.ledger import EPOCH
 from loop_pipeline.knowledge import stages as extraction
-from loop_pipeline.knowledge.privacy.leaks import find_leaks
-from loop_pipeline.knowledge.sources.procedures.stages import procedure_stages
+from loop_pipeline.knowledge.leaks import find_leaks
 from loop_pipeline.search.stages import embedding_stages, missing_embeddings, topic_stages
 
 _ENTRY_DAYS = "SELECT toDate(created_at) AS day FROM knowledge"

@@ -7,12 +7,12 @@ import dagster as dg
 
 from loop_pipeline.annotation.stages import trajectory_stages
 from loop_pipeline.datasets.stages import correction_stages, dataset_stages
+from loop_pipeline.datasets.training.tuned_model import tune_model
 from loop_pipeline.datasets.versions import LATEST, Destination
 from loop_pipeline.defs.checks import WORK_CHECKS
 from loop_pipeline.defs.graph import Context, Graph, Result
 from loop_pipeline.defs.metadata import ROW_COUNT, Output, as_table
 from loop_pipeline.defs.resources import LoopResource
-from loop_pipeline.training.tuned_model import tune_model
 
 _CONVERSATION_DAYS = """
 SELECT DISTINCT toDate(timestamp) AS day, unit_id FROM events WHERE unit_id IN (SELECT trace_id FROM trajectory_rows)

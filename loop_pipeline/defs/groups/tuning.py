@@ -9,12 +9,12 @@ from loop_pipeline.defs.graph import Context, Graph, Result
 from loop_pipeline.defs.metadata import ROW_COUNT, Output, as_table, log_work
 from loop_pipeline.defs.resources import LoopResource
 from loop_pipeline.engine.days import today
-from loop_pipeline.evaluation.scheduled import regressions, run_evaluations
+from loop_pipeline.experiments import metrics, report
+from loop_pipeline.experiments.alerts import current_alerts, raise_alerts
+from loop_pipeline.experiments.evaluation.scheduled import regressions, run_evaluations
+from loop_pipeline.experiments.tuning.tuner import tune
 from loop_pipeline.search.config.serving import active_configs, config_faults
 from loop_pipeline.search.feedback.votes import learning_stages
-from loop_pipeline.tuning import metrics, report
-from loop_pipeline.tuning.alerts import current_alerts, raise_alerts
-from loop_pipeline.tuning.tuner import tune
 
 _SEARCH_DAYS = "SELECT toDate(created_at) AS day FROM retrieval_metrics"
 _VOTE_DAYS = "SELECT toDate(created_at) AS day FROM query_votes FINAL"

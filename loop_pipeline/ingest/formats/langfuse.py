@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from loop_pipeline.conversations.events import Feedback
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.formats.format import Format, Record, well_shaped
@@ -11,6 +10,7 @@ from loop_pipeline.ingest.messages.payloads import unpacked
 from loop_pipeline.ingest.messages.steps import Step
 from loop_pipeline.ingest.otel.spans import Span, describe
 from loop_pipeline.ingest.values import as_id, as_text, as_time, first, snake_case, snake_keys
+from loop_pipeline.runs.events import Feedback
 
 _ROOT = "trace"  # the id of the span that stands for the trace itself
 _LOWER_IS_BETTER = re.compile(

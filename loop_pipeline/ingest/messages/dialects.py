@@ -7,7 +7,6 @@ conventions) say the same few things under different keys, so one reader knows a
 from collections.abc import Iterator
 from typing import Any
 
-from loop_pipeline.conversations.events import EventType
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.messages.content import is_content_part, is_text, kind_of, media_mark, text_of, wrapped_text
 from loop_pipeline.ingest.messages.reasoning import split_reasoning
@@ -23,6 +22,7 @@ from loop_pipeline.ingest.messages.tool_parts import (
 )
 from loop_pipeline.ingest.messages.tools import tool_definitions
 from loop_pipeline.ingest.values import as_text, decoded, first, snake_case, snake_keys
+from loop_pipeline.runs.events import EventType
 
 _SPEAKERS: dict[EventType, tuple[str, ...]] = {
     "system": ("system", "developer"),

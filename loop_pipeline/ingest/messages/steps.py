@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from loop_pipeline.conversations.calls import call_of
-from loop_pipeline.conversations.events import EventType
 from loop_pipeline.ingest.values import as_text
+from loop_pipeline.runs.calls import call_of
+from loop_pipeline.runs.events import EventType
 
 # What OpenInference, LiteLLM, Google's ADK, Logfire and Langfuse write in the place of a text that they hold back.
 _PLACEHOLDER = re.compile(

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from loop_pipeline.conversations.calls import call_of
 from loop_pipeline.ingest.messages.steps import Step
 from loop_pipeline.ingest.values import as_json, decoded
+from loop_pipeline.runs.calls import call_of
 
 _NO_RESULT = ("", "{}", "null")
 

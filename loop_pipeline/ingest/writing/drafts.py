@@ -11,7 +11,6 @@ from zlib import crc32
 
 import orjson
 
-from loop_pipeline.conversations.events import EventType, Feedback
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.values import (
@@ -26,6 +25,7 @@ from loop_pipeline.ingest.values import (
     without_half_pairs,
 )
 from loop_pipeline.ingest.writing.amendments import CONVERTED, amended, shaped
+from loop_pipeline.runs.events import EventType, Feedback
 from loop_pipeline.settings import Settings
 
 TYPES = get_args(EventType)

@@ -14,9 +14,9 @@ from loop_pipeline.knowledge.curation.records import Action, Decision, Entry, Re
 from loop_pipeline.knowledge.curation.review import review_queue
 from loop_pipeline.knowledge.folding import refold
 from loop_pipeline.knowledge.statements import entry_id, split_entry
-from loop_pipeline.language.masking import mask
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among
+from loop_pipeline.text.masking import mask
 
 logger = logging.getLogger(__name__)
 

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from loop_pipeline.conversations.traces import Trace
 from loop_pipeline.knowledge.claims import Claim
 from loop_pipeline.knowledge.privacy.generality import Reach, reach_of
 from loop_pipeline.knowledge.privacy.particulars import Particulars
 from loop_pipeline.knowledge.statements import entry_id, split_entry
-from loop_pipeline.language import wording
+from loop_pipeline.runs.run import Run
+from loop_pipeline.text import wording
 
-_NOTHING_KNOWN = Particulars(Trace.of("", []))
+_NOTHING_KNOWN = Particulars(Run.of("", []))
 
 
 def screened(claims: list[Claim], user_ids: list[str]) -> list[Claim]:

@@ -4,8 +4,8 @@ import re
 from enum import IntEnum
 
 from loop_pipeline.knowledge.privacy.particulars import Particulars, ids_in
-from loop_pipeline.language import dialogue, wording
-from loop_pipeline.language.comparison import all_sentences
+from loop_pipeline.text import dialogue, wording
+from loop_pipeline.text.comparison import all_sentences
 
 _SERIAL = re.compile(r"(?<![\w.$€£¥,-])(?:[A-Z]{1,4}-?)?(?!(?:19|20)\d\d\b)\d{4,}(?<!00)\b")
 

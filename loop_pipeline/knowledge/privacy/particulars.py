@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from loop_pipeline.conversations.events import Event
-from loop_pipeline.conversations.traces import Trace
-from loop_pipeline.conversations.values import fields, parse
-from loop_pipeline.language import wording
-from loop_pipeline.language.comparison import all_sentences
+from loop_pipeline.runs.events import Event
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.values import fields, parse
+from loop_pipeline.text import wording
+from loop_pipeline.text.comparison import all_sentences
 
 _ID_KEY = re.compile(r"(?:^|_)(?i:ids?|number|no|ref)$|[a-z]I[dD]s?$|番号$")
 _PERSON_KEY = re.compile(
@@ -25,7 +25,7 @@ _NO_ID = re.compile(r"(?i)\d+(?:[KMGT]B|ms|000)|(?:19|20)\d\d(?:-\d\d){0,2}|[a-z
 class Particulars:
     """The ids and names that the user of one masked conversation gave, and the values in their records."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Run) -> None:
         self._ids = {event.user_id for event in trace.events if any(map(str.isdigit, event.user_id))}
         self._names: set[str] = set()
         self._values: set[str] = set()

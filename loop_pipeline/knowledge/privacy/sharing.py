@@ -10,9 +10,9 @@ from loop_pipeline.knowledge.privacy.generality import Reach, reach_of
 from loop_pipeline.knowledge.relations.rewordings import wording_keys
 from loop_pipeline.knowledge.statements import Statement, entry_id, entry_text
 from loop_pipeline.knowledge.trust import witness
-from loop_pipeline.language import dialogue, wording
-from loop_pipeline.language.comparison import all_sentences, names_in, numbers, question_key, subjects, words
-from loop_pipeline.language.masking import mask
+from loop_pipeline.text import dialogue, wording
+from loop_pipeline.text.comparison import all_sentences, names_in, numbers, question_key, subjects, words
+from loop_pipeline.text.masking import mask
 
 
 def claims_of(statement: Statement, conversation: Conversation, turn: TurnInContext) -> list[Claim]:

@@ -1,11 +1,11 @@
 """Who may see what a turn taught."""
 
-from loop_pipeline.conversations.traces import Trace, Turn
-from loop_pipeline.conversations.values import fields, parse
-from loop_pipeline.language.comparison import subjects
+from loop_pipeline.runs.run import Run, Turn
+from loop_pipeline.runs.values import fields, parse
+from loop_pipeline.text.comparison import subjects
 
 
-def owner_of(trace: Trace, turn: Turn, shareable_tools: frozenset[str]) -> str:
+def owner_of(trace: Run, turn: Turn, shareable_tools: frozenset[str]) -> str:
     """The turn's user if it used a tool that is not shareable, else '' for everyone."""
     called = {event.tool_name for event in turn.of("tool_call")}
     # A result that was logged with no name belongs to the calls of its turn.
@@ -14,7 +14,7 @@ def owner_of(trace: Trace, turn: Turn, shareable_tools: frozenset[str]) -> str:
     return user_of(trace, turn) if used - shareable_tools else ""
 
 
-def user_of(trace: Trace, turn: Turn) -> str:
+def user_of(trace: Run, turn: Turn) -> str:
     return next((event.user_id for event in turn.events if event.user_id), "") or trace.user_id
 
 

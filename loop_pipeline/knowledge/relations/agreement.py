@@ -3,8 +3,8 @@
 from loop_pipeline.knowledge.claims import Claim
 from loop_pipeline.knowledge.relations.rewordings import gist
 from loop_pipeline.knowledge.statements import split_entry
-from loop_pipeline.language import wording
-from loop_pipeline.language.comparison import is_negated
+from loop_pipeline.text import wording
+from loop_pipeline.text.comparison import is_negated
 
 _MOST_ADDED = 3  # words
 

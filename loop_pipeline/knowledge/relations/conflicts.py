@@ -10,8 +10,8 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.knowledge.relations.rewordings import gist
 from loop_pipeline.knowledge.standing import Entry
 from loop_pipeline.knowledge.statements import split_entry
-from loop_pipeline.language.comparison import all_sentences
 from loop_pipeline.store import Store
+from loop_pipeline.text.comparison import all_sentences
 
 _LONGEST = 1_000  # characters. Longer texts are not compared.
 _MOST_WORDS, _MOST_RIVALS = 12, 20

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from loop_pipeline.knowledge.claims import Claim
 from loop_pipeline.knowledge.similarity import Similarity
-from loop_pipeline.language import wording
-from loop_pipeline.language.comparison import is_negated, numbers, stem, subjects, tokens
-from loop_pipeline.language.dates import WRITTEN_DATE
+from loop_pipeline.text import wording
+from loop_pipeline.text.comparison import is_negated, numbers, stem, subjects, tokens
+from loop_pipeline.text.dates import WRITTEN_DATE
 
 _FRAME = subjects("live 私 僕 弊社 当社 住 引 越") | wording.LIGHT_WORDS
 _ANY_NUMBER_OF = {"tool": wording.USES, "preference": wording.PREFERS}

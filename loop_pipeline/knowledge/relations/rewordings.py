@@ -11,8 +11,8 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.knowledge.claims import Claim
 from loop_pipeline.knowledge.similarity import Similarity
 from loop_pipeline.knowledge.statements import split_entry
-from loop_pipeline.language import wording
-from loop_pipeline.language.comparison import all_sentences, names_in, reverses, stem, subjects, tokens
+from loop_pipeline.text import wording
+from loop_pipeline.text.comparison import all_sentences, names_in, reverses, stem, subjects, tokens
 
 SAME_WORDS = "="
 """Opens the key that only texts with the very same words share."""

@@ -4,19 +4,19 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from loop_pipeline.conversations.injected import split_injected
 from loop_pipeline.knowledge.claims import Claim
 from loop_pipeline.knowledge.conversation import Conversation
 from loop_pipeline.knowledge.corrections import Mistake, replacements
 from loop_pipeline.knowledge.privacy.generality import Reach, reach_of
 from loop_pipeline.knowledge.privacy.sharing import claim_of, reach_in
 from loop_pipeline.knowledge.statements import Statement
-from loop_pipeline.language import dialogue, wording
-from loop_pipeline.language.comparison import repeats
-from loop_pipeline.language.masking import Masker
+from loop_pipeline.runs.injected import split_injected
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 from loop_pipeline.store.tables.training import CORRECTION_LOG
+from loop_pipeline.text import dialogue, wording
+from loop_pipeline.text.comparison import repeats
+from loop_pipeline.text.masking import Masker
 
 ANNOTATOR = "annotator"
 """The `model` of these entries."""

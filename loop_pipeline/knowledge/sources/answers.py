@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from loop_pipeline.conversations.effects import changes_something
 from loop_pipeline.knowledge.conversation import Conversation, TurnInContext
 from loop_pipeline.knowledge.privacy.particulars import ids_in
 from loop_pipeline.knowledge.statements import Statement
-from loop_pipeline.language import dialogue, wording
-from loop_pipeline.language.comparison import all_sentences, subjects
+from loop_pipeline.text import dialogue, wording
+from loop_pipeline.text.comparison import all_sentences, subjects
 
 LONGEST_QUESTION, LONGEST_ANSWER = 2_000, 6_000  # characters. More is a pasted file or a piece of writing.
 
@@ -54,6 +53,6 @@ def _answer_in(reply: str, question: str) -> str:
 
 def _reports_work(turn: TurnInContext, question: str, answer: str) -> bool:
     """A report of something done is no answer for the next time."""
-    if not any(map(changes_something, turn.exchanges)):
+    if not any(call.changes for call in turn.exchanges):
         return False
     return not wording.HOW_OR_WHY.search(question) or bool(wording.REPORT.search(answer))

@@ -1,11 +1,11 @@
 """A document is one entry, whole. Its newest version replaces the others, and an empty one withdraws them."""
 
-from loop_pipeline.conversations.traces import Trace
 from loop_pipeline.hashing import content_id
 from loop_pipeline.knowledge.claims import Claim
+from loop_pipeline.runs.run import Run
 
 
-def document_claims(versions: Trace, expired: list[Claim]) -> list[Claim]:
+def document_claims(versions: Run, expired: list[Claim]) -> list[Claim]:
     """`expired` are the claims of versions whose events are gone."""
     claims = sorted(expired, key=lambda claim: (claim.updated_at, claim.renewed_at))
     for event in versions.events:

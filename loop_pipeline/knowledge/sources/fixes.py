@@ -8,14 +8,14 @@ from typing import Any
 
 from rapidfuzz import fuzz
 
-from loop_pipeline.conversations.calls import Exchange
-from loop_pipeline.conversations.commands import Command, command_line, commands_in
-from loop_pipeline.conversations.effects import changes_something, has_failed, name_suggests_change
-from loop_pipeline.conversations.traces import Trace
-from loop_pipeline.conversations.values import arguments_of, fields, is_code, parse, show
 from loop_pipeline.knowledge.statements import Statement
-from loop_pipeline.language import dialogue, wording
-from loop_pipeline.language.comparison import subjects
+from loop_pipeline.runs.calls import ToolCall
+from loop_pipeline.runs.commands import Command, command_line, commands_in
+from loop_pipeline.runs.effects import name_suggests_change
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.values import fields, is_code, parse, show
+from loop_pipeline.text import dialogue, wording
+from loop_pipeline.text.comparison import subjects
 
 _MOST_OPEN, _MOST_STEPS, _MOST_DIFF_LINES, _LONGEST_LINE = 16, 8, 12, 300
 _LABEL = re.compile(r"(?i)^\s*(?:(?:error|エラー)\s*[:：]\s*|E {2,})")
@@ -30,7 +30,7 @@ _JAPANESE = re.compile("[ぁ-ヺ]")
 
 @dataclass
 class _Try:
-    call: Exchange
+    call: ToolCall
     position: int
     """How many steps had been taken before it."""
     message: str = ""
@@ -40,7 +40,7 @@ class _Try:
     """Those that do something."""
 
     def __post_init__(self) -> None:
-        self.arguments = arguments_of(self.call)
+        self.arguments = self.call.arguments
         self.line = command_line(self.call.tool, self.arguments)
         commands = commands_in(self.line)
         self.commands = [each for each in commands if not each.only_looks or each.words == ("true",)] or commands
@@ -51,16 +51,16 @@ class _Try:
         return set() if self.line else {str(value) for key, value in fields(self.arguments) if is_code(value, key)}
 
 
-def errors_and_fixes(trace: Trace, calls: list[Exchange]) -> list[Statement]:
+def errors_and_fixes(trace: Run, calls: list[ToolCall]) -> list[Statement]:
     """With no fix, an error teaches something only if it states a rule, or the agent's answer says what to do."""
-    steps: list[Exchange] = []
+    steps: list[ToolCall] = []
     failures: list[_Try] = []
     fixed: dict[int, Statement | None] = {}
     unsolved: deque[list[_Try]] = deque(maxlen=_MOST_OPEN)  # each holds the failed tries at one thing
     for call in calls:
         this = _Try(call, len(steps))
         earlier = next((tries for tries in reversed(unsolved) if _tries_again(tries[-1], this)), None)
-        if has_failed(call):
+        if call.failed:
             this.message = _message(this)
             failures.append(this)
             if earlier is None:
@@ -71,7 +71,7 @@ def errors_and_fixes(trace: Trace, calls: list[Exchange]) -> list[Statement]:
         if earlier is not None:
             unsolved = deque((tries for tries in unsolved if tries is not earlier), _MOST_OPEN)
             fixed |= _fixes(earlier, this, steps)
-        if call.tool and (changes_something(call) or (not this.line and name_suggests_change(call.tool) is None)):
+        if call.tool and (call.changes or (not this.line and name_suggests_change(call.tool) is None)):
             steps.append(call)
 
     answers = {turn.turn_id: turn.answer for turn in trace.turns}
@@ -121,7 +121,7 @@ def _same(failed: Command, later: Command) -> bool:
     return old not in failed.head and not _PATH.search(old) and fuzz.ratio(old, new) >= 75
 
 
-def _fixes(tries: list[_Try], passed: _Try, steps: list[Exchange]) -> dict[int, Statement | None]:
+def _fixes(tries: list[_Try], passed: _Try, steps: list[ToolCall]) -> dict[int, Statement | None]:
     """By the id of each try. Where a changed call met a new error, that change had dealt with the old one."""
     fixes: dict[int, Statement | None] = {}
     end = passed
@@ -143,7 +143,7 @@ def _fixes(tries: list[_Try], passed: _Try, steps: list[Exchange]) -> dict[int, 
     return fixes
 
 
-def _only_runs_part(step: Exchange, failure: _Try) -> bool:
+def _only_runs_part(step: ToolCall, failure: _Try) -> bool:
     heads = [[each.head for each in one.commands] for one in (_Try(step, 0), failure)]
     return bool(heads[0]) and heads[0] == heads[1][-1:] and heads[0][0][-1] not in ("install", "add")
 
@@ -166,7 +166,7 @@ def _changes(failure: _Try, retry: _Try) -> list[str]:
     return changes
 
 
-def _fix(failure: _Try, changes: list[str], between: list[Exchange], left_out: int) -> str:
+def _fix(failure: _Try, changes: list[str], between: list[ToolCall], left_out: int) -> str:
     japanese = bool(_JAPANESE.search(failure.message))
     lines = []
     if told := list(dict.fromkeys(map(_step, between))):
@@ -179,9 +179,9 @@ def _fix(failure: _Try, changes: list[str], between: list[Exchange], left_out: i
     return "\n".join(lines)
 
 
-def _step(call: Exchange) -> str:
+def _step(call: ToolCall) -> str:
     """A command as it was run, an edit as a diff, and any other call by its name."""
-    arguments = arguments_of(call)
+    arguments = call.arguments
     path = next((show(value) for key, value in arguments.items() if "path" in key or key == "file"), "")
     texts = {key[:3].lower(): show(value) for key, value in arguments.items() if _OLD_AND_NEW.fullmatch(key)}
     if len(texts) == 2:
@@ -218,7 +218,7 @@ def _message(failure: _Try) -> str:
     return _NUMBERED.sub(hide, message)
 
 
-def _statement(failure: _Try, fix: str, later: list[Exchange]) -> Statement:
+def _statement(failure: _Try, fix: str, later: list[ToolCall]) -> Statement:
     sources = {event.event_id: event for call in (failure.call, *later) for event in call.events}
     text = f"{_failed(failure)}\n{fix}".rstrip()
     return Statement(text, "tool_output", failure.call.result.turn_id, list(sources.values()), _tags(failure))

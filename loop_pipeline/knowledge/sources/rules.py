@@ -8,8 +8,8 @@ from loop_pipeline.knowledge.privacy.generality import Reach, reach_of
 from loop_pipeline.knowledge.privacy.particulars import Particulars
 from loop_pipeline.knowledge.sources.answers import LONGEST_QUESTION
 from loop_pipeline.knowledge.statements import Statement
-from loop_pipeline.language import dialogue, wording
-from loop_pipeline.language.comparison import sentences, subjects
+from loop_pipeline.text import dialogue, wording
+from loop_pipeline.text.comparison import sentences, subjects
 
 _LONGEST = 500  # characters
 

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from loop_pipeline.conversations.calls import Exchange, exchanges
-from loop_pipeline.conversations.commands import command_line
-from loop_pipeline.conversations.effects import changes_something, has_failed, name_words
-from loop_pipeline.conversations.traces import Trace
-from loop_pipeline.conversations.values import arguments_of, fields, is_code, is_id_key, parse, show
 from loop_pipeline.hashing import content_id
 from loop_pipeline.knowledge.sources.fixes import errors_and_fixes
 from loop_pipeline.knowledge.statements import Statement
-from loop_pipeline.language import wording
-from loop_pipeline.language.comparison import sentences, subjects
+from loop_pipeline.runs.calls import ToolCall
+from loop_pipeline.runs.commands import command_line
+from loop_pipeline.runs.effects import name_words
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.values import fields, is_code, is_id_key, parse, show
+from loop_pipeline.text import wording
+from loop_pipeline.text.comparison import sentences, subjects
 
 LONGEST_RESULT = 200_000
 """In characters. More is an export, which the tool can fetch again."""
@@ -26,9 +26,9 @@ _SOURCE_FILE = re.compile(r"(?i)(?:^|_)(?:file|path|filename|filepath|pattern|gl
 _OF_THE_CALL = ("", "ok", "status", "success", "result", "message", "code", "exit_code", "count", "done")
 
 
-def statements(trace: Trace) -> list[Statement]:
+def statements(trace: Run) -> list[Statement]:
     """Of a masked conversation. Who may see each is for the caller to decide."""
-    calls = exchanges(trace)
+    calls = trace.calls
     said = {
         token for event in trace.events if event.event_type == "user_input" for token in _TOKEN.findall(event.content)
     }
@@ -38,29 +38,29 @@ def statements(trace: Trace) -> list[Statement]:
         )
         for call in calls
         if _is_lookup(call) and not _is_someones_record(call, said)
-        for key in [content_id(call.tool, arguments_of(call)) if call.call else ""]
+        for key in [content_id(call.tool, call.arguments) if call.call else ""]
         for text in _facts(call)
     ]
     return facts + errors_and_fixes(trace, calls)
 
 
-def _is_lookup(call: Exchange) -> bool:
+def _is_lookup(call: ToolCall) -> bool:
     """Not a shell's output or a file in the working tree, which hold for a moment, and not the agent's own sums."""
-    arguments = arguments_of(call)
+    arguments = call.arguments
     return not (
         len(call.result.content) > LONGEST_RESULT
         or command_line(call.tool, arguments)
         or any(map(_SOURCE_FILE.search, arguments))
         or any(map(wording.REASONING_VERB.fullmatch, name_words(call.tool)))
         or any(map(_is_passing, (call.tool, *arguments)))
-        or changes_something(call)
-        or has_failed(call)
+        or call.changes
+        or call.failed
     )
 
 
-def _is_someones_record(call: Exchange, said: set[str]) -> bool:
+def _is_someones_record(call: ToolCall, said: set[str]) -> bool:
     """It holds personal data, names a person, tracks one record's state, or was found by the user's own number."""
-    given, told = list(fields(arguments_of(call))), list(fields(parse(call.result.content)))
+    given, told = list(fields(call.arguments)), list(fields(parse(call.result.content)))
     keys = {key for key, _ in given + told}
     ids = set(filter(is_id_key, keys))
     return bool(
@@ -74,8 +74,8 @@ def _is_someones_record(call: Exchange, said: set[str]) -> bool:
     )
 
 
-def _facts(call: Exchange) -> Iterator[str]:
-    arguments, result = arguments_of(call), _lasting(parse(call.result.content))
+def _facts(call: ToolCall) -> Iterator[str]:
+    arguments, result = call.arguments, _lasting(parse(call.result.content))
     # A bare true or 0 says something of the world only under a key of its own.
     if all(_is_bare(value) and key.lower() in _OF_THE_CALL for key, value in fields(result)):
         return

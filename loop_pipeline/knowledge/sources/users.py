@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from functools import cache
 
-from loop_pipeline.conversations.events import Event
-from loop_pipeline.conversations.objections import without_objection
 from loop_pipeline.knowledge.conversation import Conversation
 from loop_pipeline.knowledge.privacy.particulars import ids_in
 from loop_pipeline.knowledge.statements import Statement
-from loop_pipeline.language import dialogue, wording
-from loop_pipeline.language.comparison import is_japanese, subjects
-from loop_pipeline.language.dates import resolve_dates
-from loop_pipeline.language.masking import PLACEHOLDER
+from loop_pipeline.runs.events import Event
+from loop_pipeline.runs.objections import without_objection
+from loop_pipeline.text import dialogue, wording
+from loop_pipeline.text.comparison import is_japanese, subjects
+from loop_pipeline.text.dates import resolve_dates
+from loop_pipeline.text.masking import PLACEHOLDER
 
 _LONGEST = 300  # characters
 

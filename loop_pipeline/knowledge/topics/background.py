@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from loop_pipeline.language.comparison import is_japanese
 from loop_pipeline.models.embedding.embedder import Embedder
+from loop_pipeline.text.comparison import is_japanese
 
 # Model-written, and about nothing in common. Each pair says the same, so the two means differ by language alone.
 _PAIRS = (

@@ -8,10 +8,10 @@ from functools import lru_cache
 from itertools import pairwise
 from math import log
 
-from loop_pipeline.knowledge.sources.procedures.texts import without_fixed_words
-from loop_pipeline.language.comparison import subjects
-from loop_pipeline.language.masking import PLACEHOLDER
-from loop_pipeline.language.terms import terms
+from loop_pipeline.advice.procedures.texts import without_fixed_words
+from loop_pipeline.text.comparison import subjects
+from loop_pipeline.text.masking import PLACEHOLDER
+from loop_pipeline.text.terms import terms
 
 PHRASES_IN_A_NAME = 3
 UNNAMED = "untitled"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from loop_pipeline.language.boundaries import last_boundary
+from loop_pipeline.text.boundaries import last_boundary
 
 _WORD = re.compile(r" ?(?<![A-Za-z0-9])[A-Za-z][a-z]{1,19}(?![A-Za-z0-9])")
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from loop_pipeline.errors import Outage
-from loop_pipeline.language.boundaries import last_boundary
 from loop_pipeline.models.chat.tokens import split_by_tokens
+from loop_pipeline.text.boundaries import last_boundary
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

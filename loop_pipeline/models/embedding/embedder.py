@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
-from loop_pipeline.models.embedding.local.embedder import LocalEmbedder
-from loop_pipeline.models.embedding.local.files import folder_stamp
+from loop_pipeline.models.local.embedder import LocalEmbedder
+from loop_pipeline.models.local.files import folder_stamp
 from loop_pipeline.settings import Settings
 
 _PROVIDERS = {  # named and not imported, since an SDK takes a second to load
-    "ollama": "loop_pipeline.models.embedding.hosted.ollama:OllamaEmbedder",
-    "openai": "loop_pipeline.models.embedding.hosted.openai:OpenAIEmbedder",
+    "ollama": "loop_pipeline.models.embedding.ollama:OllamaEmbedder",
+    "openai": "loop_pipeline.models.embedding.openai:OpenAIEmbedder",
 }
 
 

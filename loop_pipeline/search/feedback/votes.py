@@ -7,7 +7,6 @@ from datetime import datetime
 from functools import partial
 
 from loop_pipeline.engine.stage import Batch, Report, Stage
-from loop_pipeline.language.terms import terms
 from loop_pipeline.models.embedding.embedder import Embedder
 from loop_pipeline.search.config.model import embedders_for, model_recipe
 from loop_pipeline.search.packing import pack
@@ -15,6 +14,7 @@ from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 from loop_pipeline.store.tables.tuning import METRIC_ROWS
+from loop_pipeline.text.terms import terms
 
 METRICS = """
 SELECT trace_id AS unit_id,

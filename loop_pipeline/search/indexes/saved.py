@@ -19,12 +19,12 @@ import orjson
 
 from loop_pipeline.errors import Outage
 from loop_pipeline.hashing import content_id, file_checksum
-from loop_pipeline.language.terms import TERMS_VERSION
 from loop_pipeline.search.indexes.arrays import common, id_array
 from loop_pipeline.search.indexes.records import Record
 from loop_pipeline.search.indexes.revisions import Revisions
 from loop_pipeline.search.indexes.segment import Segment, read_array, write_segment
 from loop_pipeline.settings import Settings
+from loop_pipeline.text.terms import TERMS_VERSION
 
 logger = logging.getLogger(__name__)
 

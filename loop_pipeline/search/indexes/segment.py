@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from loop_pipeline.language.terms import terms
 from loop_pipeline.search.audience import labels_of
 from loop_pipeline.search.entries import passages
 from loop_pipeline.search.indexes.arrays import bounds_of, id_array
 from loop_pipeline.search.indexes.keywords import Postings, term_codes, writing_postings
 from loop_pipeline.search.indexes.records import Record, Shown
 from loop_pipeline.search.indexes.vectors import Vectors, write_vectors
+from loop_pipeline.text.terms import terms
 
 
 def write_segment(folder: Path, records: Iterable[Record]) -> None:

@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel
 
-from loop_pipeline.language.terms import terms
 from loop_pipeline.search.config.versions import RagConfig
 from loop_pipeline.search.ranking.hits import Hit, Ranking
+from loop_pipeline.text.terms import terms
 
 PARTS = {
     "meaning": "How close the text is to the query in meaning, from 0 for chance to 1 for the same text.",

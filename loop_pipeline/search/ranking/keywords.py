@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loop_pipeline.language.terms import identifiers, terms
 from loop_pipeline.search.indexes.index import Index, Passage
 from loop_pipeline.search.indexes.keywords import idf, term_codes
+from loop_pipeline.text.terms import identifiers, terms
 
 _K1, _B = 1.2, 0.75
 _WINDOW = 16  # terms: about a sentence

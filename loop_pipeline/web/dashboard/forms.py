@@ -8,10 +8,10 @@ from fastapi import APIRouter, Form, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
+from loop_pipeline.experiments.tuning.manual import Operator
 from loop_pipeline.knowledge.curation.records import Entry
 from loop_pipeline.knowledge.statements import entry_text
 from loop_pipeline.service import Service
-from loop_pipeline.tuning.manual import Operator
 from loop_pipeline.web.pages import NAME_COOKIE
 
 _YEAR = 365 * 24 * 3600

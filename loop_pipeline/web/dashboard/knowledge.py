@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, get_args
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from loop_pipeline.advice.procedures.entries import LEARNED
 from loop_pipeline.knowledge.curation.entries import read_entries
 from loop_pipeline.knowledge.folding import wordings_of
-from loop_pipeline.knowledge.sources.procedures.entries import LEARNED
 from loop_pipeline.knowledge.topics.tree import entries_in
-from loop_pipeline.language.masking import mask
 from loop_pipeline.service import Service
 from loop_pipeline.store import Store
+from loop_pipeline.text.masking import mask
 from loop_pipeline.web.pages import render
 
 PAGE = 50

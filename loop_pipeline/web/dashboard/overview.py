@@ -8,14 +8,14 @@ from typing import Annotated, Any
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 
-from loop_pipeline.evaluation.scheduled import FROM_LOGS, regressions
+from loop_pipeline.experiments.alerts import EPISODE, raised_alerts
+from loop_pipeline.experiments.evaluation.scheduled import FROM_LOGS, regressions
+from loop_pipeline.experiments.gaps import open_gaps
+from loop_pipeline.experiments.report import combine, combine_by, records, run_report
+from loop_pipeline.experiments.tuning.lines import Line, read_lines, trial_standing
 from loop_pipeline.search.config.versions import Decision
 from loop_pipeline.service import Service
 from loop_pipeline.store import Store
-from loop_pipeline.tuning.alerts import EPISODE, raised_alerts
-from loop_pipeline.tuning.gaps import open_gaps
-from loop_pipeline.tuning.lines import Line, read_lines, trial_standing
-from loop_pipeline.tuning.report import combine, combine_by, records, run_report
 from loop_pipeline.web.dashboard.charts import RATES, SCORES, rate_chart, score_chart
 from loop_pipeline.web.pages import render
 

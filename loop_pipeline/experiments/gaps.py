@@ -1,0 +1,63 @@
+"""The queries that the knowledge still cannot answer, grouped as topics are."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from loop_pipeline.errors import LoopError
+from loop_pipeline.experiments.report import records, run_report
+from loop_pipeline.knowledge.topics.grouping import Group, group_texts
+from loop_pipeline.models.embedding.embedder import get_embedder
+from loop_pipeline.search.config.model import serving_model
+from loop_pipeline.search.searcher import Searcher
+from loop_pipeline.store import Store
+
+MOST_QUERIES = 200  # each is embedded, and searched again
+
+
+@dataclass(frozen=True)
+class Gap:
+    name: str
+    queries: list[dict[str, Any]]
+    """Rows of the report `unanswered_queries`, the most frequent first."""
+
+    @property
+    def searches(self) -> int:
+        return sum(row["searches"] for row in self.queries)
+
+
+@dataclass(frozen=True)
+class Gaps:
+    groups: list[Gap]
+    """The one with the most searches first."""
+    more: int
+    """Rarer queries, which were not looked at."""
+    fault: str = ""
+    """Why the queries could be neither searched again nor grouped, if so."""
+
+
+def open_gaps(store: Store, searcher: Searcher, first: date, last: date, segment: str | None) -> Gaps:
+    """A query is left out if its best hit is now an entry that was not rejected for it."""
+    report = run_report(store, "unanswered_queries", first, last, segment)
+    rows = [row for row in records(report.head(MOST_QUERIES)) if row["latest_wording"].strip()]
+    changed_at, fault = store.value("SELECT max(revision) FROM knowledge_entries"), ""
+    try:
+        rows = [row for row in rows if row["last_seen"] >= changed_at or _is_open(searcher, row, segment)]
+        groups = _grouped(store, rows)
+    except LoopError as error:
+        groups, fault = [Group("", list(range(len(rows))))], str(error)
+    gaps = [Gap(group.name, [rows[member] for member in sorted(group.members)]) for group in groups]
+    return Gaps(gaps, max(len(report) - MOST_QUERIES, 0), fault)
+
+
+def _is_open(searcher: Searcher, row: dict[str, Any], segment: str | None) -> bool:
+    hits = searcher.retrieve(row["latest_wording"], segment=segment or "").hits
+    return not hits or hits[0].knowledge_id in row["rejected_ids"]
+
+
+def _grouped(store: Store, rows: list[dict[str, Any]]) -> list[Group]:
+    if not rows:
+        return []
+    texts = [row["latest_wording"] for row in rows]
+    embedder = get_embedder(serving_model(store, store.settings), store.settings)
+    return group_texts(texts, embedder.embed_queries(texts), embedder, [row["searches"] for row in rows])

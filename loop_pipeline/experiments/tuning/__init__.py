@@ -1,0 +1,1 @@
+"""The rules and replays that make new config versions."""

@@ -1,0 +1,49 @@
+"""Watches an automatic change, and takes it back if a drop follows."""
+
+from dataclasses import asdict, replace
+from datetime import timedelta
+from math import inf
+
+import orjson
+
+from loop_pipeline.experiments.drops import BASELINE, Drop, drops
+from loop_pipeline.experiments.evidence import read_sample
+from loop_pipeline.experiments.tuning.lines import Line, is_from_replay, read_lines
+from loop_pipeline.search.config.versions import Decision, record
+from loop_pipeline.settings import Settings
+from loop_pipeline.store import Store
+
+WATCH = timedelta(days=14)
+SUSPECT, SURE = 1.3, 3.0  # standard deviations. Going back is cheap, so it takes less than an alert does.
+
+
+def suspected_drops(store: Store, line: Line, settings: Settings) -> list[Drop]:
+    """What looks worse since the line's last automatic change, clearest first."""
+    head = line.head
+    if head.baseline_since is None or line.now - head.since > WATCH:
+        return []
+    # A replay means to change how much is found. So hits are no sign of harm, and only the searches that pass both
+    # thresholds can be compared.
+    meant = {"mean_hits"} if is_from_replay(line.active) else set()
+    best_from = band[1] if (band := line.replayed_band(head.active)) else -inf
+    after = read_sample(store, replace(line.searches(head.since, version=head.active), best_from=best_from))
+    # The searches that led to the change say whether things got worse. They may be few, so the weeks before can
+    # supply the certainty.
+    just_before, weeks_before = (
+        read_sample(store, replace(line.searches(since, head.since, other_than=head.active), best_from=best_from))
+        for since in (head.baseline_since, head.since - BASELINE)
+    )
+    suspected = [drop for drop in drops(just_before, after, settings) if drop.z > SUSPECT and drop.measure not in meant]
+    measures = {drop.measure for drop in suspected}
+    confirmed = [drop for drop in drops(weeks_before, after, settings) if drop.measure in measures]
+    return sorted(suspected + confirmed, key=lambda drop: -drop.z)
+
+
+def revert_harmful_changes(store: Store, settings: Settings) -> list[Decision]:
+    reverted = []
+    for line in read_lines(store).values():
+        if (found := suspected_drops(store, line, settings)) and found[0].z > SURE:
+            parent, evidence = line.active.parent, orjson.dumps(asdict(found[0])).decode()
+            reason = f"Rolled back from {line.head.active} to {parent}: after that change, {found[0]}."
+            reverted.append(record(store, line.head.then("revert", reason, line.now, active=parent, evidence=evidence)))
+    return reverted

@@ -1,0 +1,83 @@
+"""Tool calls matched to their results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from loop_pipeline.runs import effects
+from loop_pipeline.runs.commands import command_line
+from loop_pipeline.runs.events import Event, is_error
+from loop_pipeline.runs.values import parse
+
+
+class _ToolMessage(Protocol):
+    @property
+    def call_id(self) -> str: ...
+
+    @property
+    def tool_name(self) -> str: ...
+
+
+Call = TypeVar("Call", bound=_ToolMessage)
+
+
+def call_of(result: _ToolMessage, waiting: Sequence[Call]) -> Call | None:
+    """The call that a result answers, of those that have none yet, oldest first.
+
+    Logs reuse ids, leave them out and get them wrong. So the call with the result's id comes first, then one with no
+    id to compare, then any, and among those the oldest of the same tool.
+    """
+    same_id = [call for call in waiting if result.call_id and call.call_id == result.call_id]
+    possible = same_id or [call for call in waiting if not (result.call_id and call.call_id)] or waiting
+    same_tool = [call for call in possible if result.tool_name in ("", call.tool_name)]
+    return next(iter(same_tool or same_id), None)
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A tool's result or an error, and the call that led to it where that was logged."""
+
+    call: Event | None
+    result: Event
+
+    @property
+    def tool(self) -> str:
+        return self.result.tool_name or (self.call.tool_name if self.call else "")
+
+    @property
+    def events(self) -> list[Event]:
+        return [self.call, self.result] if self.call else [self.result]
+
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        arguments = parse(self.call.content) if self.call and self.call.content else {}
+        return arguments if isinstance(arguments, dict) else {"input": arguments}
+
+    @cached_property
+    def command(self) -> str:
+        """The line that it gave a shell to run, or ''."""
+        return command_line(self.tool, self.arguments)
+
+    @cached_property
+    def failed(self) -> bool:
+        return is_error(self.result) or effects.reports_failure(self.result.content, self.command)
+
+    @cached_property
+    def changes(self) -> bool:
+        """Whether it changes something, as far as this one call shows."""
+        return effects.changes_something(self.tool, self.command)
+
+
+def tool_calls(events: list[Event]) -> list[ToolCall]:
+    """In the order of the results. A call waits for its result until a later turn makes a call of its own."""
+    found: list[ToolCall] = []
+    waiting: list[Event] = []
+    for event in events:
+        if event.event_type == "tool_call":
+            waiting = [*(call for call in waiting if call.turn_id == event.turn_id), event]
+        elif event.event_type in ("tool_result", "error"):
+            call = call_of(event, waiting)
+            waiting = [other for other in waiting if other is not call]
+            found.append(ToolCall(call, event))
+    return found

@@ -1,0 +1,39 @@
+"""A conversation as extractors get to see it."""
+
+from dataclasses import replace
+
+from loop_pipeline.runs.events import Event
+from loop_pipeline.runs.injected import split_injected
+from loop_pipeline.runs.run import Run
+from loop_pipeline.text.masking import Masker
+
+_KEPT = ("tool_call_id", "is_error", "reward", "retrieved_ids", "task_id", "utc_offset")
+
+
+def masker_for(trace: Run) -> Masker:
+    """Placeholders have no numbers here, so that one fact from two conversations is one text."""
+    masker = Masker(numbered=False)
+    for event in trace.events:
+        if event.event_type in ("tool_call", "tool_result"):
+            masker.learn(event.content)
+    return masker
+
+
+def mask_trace(trace: Run, masker: Masker) -> Run:
+    """Without personal data, the system prompt, and metadata that extraction has no use for.
+
+    What a tool injected into a message moves to `metadata["injected"]`.
+    """
+
+    def masked(event: Event) -> Event:
+        metadata = {key: event.metadata[key] for key in _KEPT if key in event.metadata}
+        if tags := event.metadata.get("tags"):
+            metadata["tags"] = [masker.mask(str(tag)) for tag in (tags if isinstance(tags, list) else [tags])]
+        title = str(event.metadata.get("title") or "") if event.event_type == "document" else ""
+        content = event.content if title in event.content else f"{title}\n\n{event.content}"
+        if event.event_type in ("user_input", "system"):
+            content, injected = split_injected(content)
+            metadata |= {"injected": masker.mask(injected)} if injected else {}
+        return replace(event, content="" if event.event_type == "system" else masker.mask(content), metadata=metadata)
+
+    return Run.of(trace.unit_id, [masked(event) for event in trace.events])
