@@ -1,5 +1,7 @@
 """How files and other services' exports are read."""
 
+from getpass import getuser
+
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
 
@@ -29,3 +31,8 @@ class IngestSettings(BaseModel):
         except LookupError:
             raise ValueError(f"there is no encoding {encoding!r}: use one such as utf-8, utf-16 or cp932") from None
         return encoding
+
+
+def local_user(settings: IngestSettings) -> str:
+    """The user of this machine's coding transcripts and stdio MCP server: the default user, or else the login name."""
+    return settings.default_user or getuser()
