@@ -1,18 +1,43 @@
-"""The Typer application, and how commands print."""
+"""The Typer application, and what its commands share."""
 
 import logging
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from pydantic_core import to_json
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from typer.core import TyperGroup
+
+from loop_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from loop_pipeline.service import Service
+    from loop_pipeline.store import Store
+
+
+class _Commands(TyperGroup):
+    """Refuses a repeated option that takes one value, where the parser would silently keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        command: Any = self
+        rest = list(args)
+        while command:
+            _, rest, given = command.make_parser(typer.Context(command, resilient_parsing=True)).parse_args(rest)
+            for option, times in Counter(given).items():
+                if times > 1 and not option.multiple:
+                    ctx.fail(f"{' / '.join(option.opts + option.secondary_opts)} is given {times} times. Give it once.")
+            command = isinstance(command, TyperGroup) and rest and command.commands.get(rest.pop(0))
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Make an AI agent better from its own logs.",
     no_args_is_help=True,
     add_completion=False,
@@ -23,6 +48,18 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 # Logged text must never be read as Rich markup.
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True, soft_wrap=True)
+
+
+def connect(settings: Settings | None = None) -> "Store":
+    from loop_pipeline.store import open_store
+
+    return open_store(settings or Settings())
+
+
+def open_service() -> "Service":
+    from loop_pipeline.service import Service
+
+    return Service(Settings())
 
 
 def show_progress() -> None:

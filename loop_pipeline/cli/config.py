@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loop_pipeline.cli.app import JsonFlag, app, out, print_json, print_table
+from loop_pipeline.cli.app import JsonFlag, app, connect, out, print_json, print_table
 from loop_pipeline.errors import InvalidInput
+from loop_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from loop_pipeline.experiments.tuning.manual import Operator
@@ -127,24 +128,20 @@ def diff(
 
 def _operator(segment: str) -> "Operator":
     from loop_pipeline.experiments.tuning.manual import Operator
-    from loop_pipeline.settings import Settings
-    from loop_pipeline.store import open_store
 
     try:
         name = getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         name = "cli"
     settings = Settings()
-    return Operator(open_store(settings), settings, name, segment)
+    return Operator(connect(settings), settings, name, segment)
 
 
 def _versions() -> dict[str, "RagConfig"]:
     from loop_pipeline.search.config.serving import ensure_first_version
     from loop_pipeline.search.config.versions import read_versions
-    from loop_pipeline.settings import Settings
-    from loop_pipeline.store import open_store
 
-    store = open_store(Settings())
+    store = connect()
     ensure_first_version(store, store.settings)
     return read_versions(store)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
-from loop_pipeline.cli.app import JsonFlag, app, out, print_json, print_table, printable, show_progress
+from loop_pipeline.cli.app import JsonFlag, app, connect, out, print_json, print_table, printable, show_progress
 from loop_pipeline.settings import Settings
 
 datasets = typer.Typer(help="List, compare and prune dataset versions, and tune a model on one.", no_args_is_help=True)
@@ -20,10 +20,9 @@ def list_all(as_json: JsonFlag = False) -> None:
     """List the versions, oldest first, with their examples for training and for validation."""
     from loop_pipeline.datasets.history import list_versions
     from loop_pipeline.datasets.versions import Destination
-    from loop_pipeline.store import open_store
 
     settings = Settings()
-    versions = list_versions(open_store(settings), Destination(settings))
+    versions = list_versions(connect(settings), Destination(settings))
     if as_json:
         return print_json(versions)
     names = dict.fromkeys(name for version in versions for name in version.counts)
@@ -67,11 +66,10 @@ def prune(
     """Delete old versions. The latest stays, and so does any that a model was tuned on."""
     from loop_pipeline.datasets.history import prunable
     from loop_pipeline.datasets.versions import Destination, remove_versions
-    from loop_pipeline.store import open_store
 
     settings = Settings()
     destination = Destination(settings)
-    old = prunable(open_store(settings), destination, keep)
+    old = prunable(connect(settings), destination, keep)
     if not dry_run:
         remove_versions(destination, old)
     if as_json:
@@ -83,11 +81,10 @@ def prune(
 def train(version: Name = "latest", as_json: JsonFlag = False) -> None:
     """Tune LOOP_TRAINING_BASE_MODEL on a version, as the asset `tuned_model` does. After a kill, run it again."""
     from loop_pipeline.datasets.training.tuned_model import tune_model
-    from loop_pipeline.store import open_store
 
     show_progress()
     settings = Settings()
-    tuned = tune_model(open_store(settings), settings, version=version)
+    tuned = tune_model(connect(settings), settings, version=version)
     if as_json:
         return print_json(tuned)
     print_table(

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from loop_pipeline.cli.app import JsonFlag, app, err, out, print_json, print_table, printable
+from loop_pipeline.cli.app import JsonFlag, app, connect, err, out, print_json, print_table, printable
 from loop_pipeline.errors import InvalidInput
+from loop_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from loop_pipeline.experiments.evaluation.measures import Estimate
@@ -39,18 +40,16 @@ def evaluate(
     from loop_pipeline.experiments.tuning.manual import find_version
     from loop_pipeline.search.config.serving import ensure_first_version
     from loop_pipeline.search.config.versions import read_versions
-    from loop_pipeline.settings import Settings
-    from loop_pipeline.store import open_store
 
     floors, settings = dict(map(_floor, minimum or ())), Settings()
     if from_logs:
         if file.exists() or file.suffix != ".jsonl":
             raise InvalidInput(f"--from-logs writes {file}, so name a .jsonl file that does not exist yet.")
-        if not (logged := logged_questions(open_store(settings))):
+        if not (logged := logged_questions(connect(settings))):
             raise InvalidInput("There are too few accepted searches to make a question set. Run `loop run` first.")
         file.parent.mkdir(parents=True, exist_ok=True)
         write_questions(file, logged)
-    questions, store = read_questions(file), open_store(settings)
+    questions, store = read_questions(file), connect(settings)
     ensure_first_version(store, settings)
     versions = read_versions(store)
     config = find_version(versions, version) if version else None

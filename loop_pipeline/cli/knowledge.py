@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loop_pipeline.cli.app import JsonFlag, app, out, print_json, print_table, printable
+from loop_pipeline.cli.app import JsonFlag, app, open_service, out, print_json, print_table, printable
 
 if TYPE_CHECKING:
     from loop_pipeline.knowledge.curation.records import Entry
-    from loop_pipeline.service import Service
 
 commands = typer.Typer(help="Look at what has been learned, and curate it.", no_args_is_help=True)
 app.add_typer(commands, name="knowledge")
@@ -32,13 +31,6 @@ _ACTIONS = {
 }
 
 
-def _service() -> "Service":
-    from loop_pipeline.service import Service
-    from loop_pipeline.settings import Settings
-
-    return Service(Settings())
-
-
 def _show(entry: "Entry", as_json: bool) -> None:
     if as_json:
         print_json(entry)
@@ -54,7 +46,7 @@ def list_entries(
     """List the current entries that only this user can find."""
     from loop_pipeline.knowledge.memories import memories
 
-    found = memories(_service().store, user)
+    found = memories(open_service().store, user)
     if as_json:
         print_json(found)
     elif found:
@@ -69,7 +61,7 @@ def list_entries(
 @commands.command()
 def show(knowledge_id: Id, as_json: JsonFlag = False) -> None:
     """Show one entry, in any status."""
-    _show(_service().knowledge.get(knowledge_id), as_json)
+    _show(open_service().knowledge.get(knowledge_id), as_json)
 
 
 @commands.command()
@@ -82,7 +74,7 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Add an entry."""
-    _show(_service().knowledge.add(text, tags or None, user, by=by, reason=reason), as_json)
+    _show(open_service().knowledge.add(text, tags or None, user, by=by, reason=reason), as_json)
 
 
 @commands.command()
@@ -90,13 +82,13 @@ def edit(
     knowledge_id: Id, text: Text, tags: Tags = None, by: By = "", reason: Reason = "", as_json: JsonFlag = False
 ) -> None:
     """Reword an entry. It keeps its id and, unless others are given, its tags."""
-    _show(_service().knowledge.edit(knowledge_id, text, tags or None, by=by, reason=reason), as_json)
+    _show(open_service().knowledge.edit(knowledge_id, text, tags or None, by=by, reason=reason), as_json)
 
 
 def _add_command(action: str, summary: str) -> None:
     @commands.command(action, help=summary)
     def decide(knowledge_id: Id, by: By = "", reason: Reason = "", as_json: JsonFlag = False) -> None:
-        _show(getattr(_service().knowledge, action)(knowledge_id, by=by, reason=reason), as_json)
+        _show(getattr(open_service().knowledge, action)(knowledge_id, by=by, reason=reason), as_json)
 
 
 for _action, _summary in _ACTIONS.items():
@@ -108,7 +100,7 @@ def review(
     limit: Limit = 100, offset: Annotated[int, typer.Option(help="How many to skip.")] = 0, as_json: JsonFlag = False
 ) -> None:
     """Show what waits for you: corrections, instructions to the agent, and contradictions."""
-    queue = _service().knowledge.review(limit, offset)
+    queue = open_service().knowledge.review(limit, offset)
     if as_json:
         print_json(queue)
         return
@@ -133,7 +125,7 @@ def decisions(
     as_json: JsonFlag = False,
 ) -> None:
     """Show who decided what, when and why, newest first."""
-    found = _service().knowledge.decisions(knowledge_id, limit)
+    found = open_service().knowledge.decisions(knowledge_id, limit)
     if as_json:
         print_json(found)
         return
@@ -146,7 +138,7 @@ def export_file(file: File, as_json: JsonFlag = False) -> None:
     """Write the current and retired entries to a file that you can edit and import."""
     from loop_pipeline.ingest.knowledge_files import export_knowledge
 
-    count = export_knowledge(_service().store, file)
+    count = export_knowledge(open_service().store, file)
     if as_json:
         print_json({"entries": count})
     else:
@@ -158,7 +150,7 @@ def import_file(file: File, by: By = "", reason: Reason = "", as_json: JsonFlag 
     """Add the rows that have no knowledge_id, and change the entries whose rows were edited."""
     from loop_pipeline.ingest.knowledge_files import import_knowledge
 
-    service = _service()
+    service = open_service()
     counts = import_knowledge(service.store, service.knowledge, file, by, reason)
     names = ("rows", "add", "edit", "retire", "restore", "pin", "unpin", "forgotten")
     if as_json:

@@ -1,11 +1,17 @@
-"""`loop search`."""
+"""What an agent would be told: `loop search`, `ask`, `advise` and `topics`."""
 
+from functools import partial
 from textwrap import indent
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from loop_pipeline.cli.app import JsonFlag, app, out, print_json, printable
+from loop_pipeline.cli.app import JsonFlag, app, connect, err, open_service, out, print_json, print_table, printable
+from loop_pipeline.errors import InvalidInput
+from loop_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from loop_pipeline.ask import Answer
 
 
 @app.command()
@@ -23,10 +29,8 @@ def search(
 ) -> None:
     """Search the knowledge under the active config. The search is not logged."""
     from loop_pipeline.search.ranking.explanation import Explained, Explanation
-    from loop_pipeline.service import Service
-    from loop_pipeline.settings import Settings
 
-    service = Service(Settings())
+    service = open_service()
     run = service.explain if why else service.search
     among = {"tags": tag or None, "topic": topic, "user_id": user}
     found = run(query, top_k=top_k, mode=mode, segment=segment, previous=previous, **among)
@@ -45,3 +49,76 @@ def search(
         out.print(indent(printable(hit.text), "   ") + "\n", soft_wrap=True)
     version = found.config.version if isinstance(found, Explanation) else found.config_version
     return out.print(f"{count or 'No'} {'hit' if count == 1 else 'hits'} under config {version}.")
+
+
+@app.command()
+def ask(
+    question: Annotated[str, typer.Argument(help="What to ask.")],
+    no_rag: Annotated[bool, typer.Option("--no-rag", help="Ask the LLM alone, with no search.")] = False,
+    compare: Annotated[bool, typer.Option("--compare", help="Show the answers with and without retrieval.")] = False,
+    user: Annotated[str, typer.Option(help="Also search this user's own entries.", show_default=False)] = "",
+    segment: Annotated[str, typer.Option(help="Use this segment's config.", show_default=False)] = "",
+    trace: Annotated[str, typer.Option(help="Ask a follow-up in this conversation.", show_default=False)] = "",
+    as_json: JsonFlag = False,
+) -> None:
+    """Answer through the LLM, with citations, and log the turn."""
+    from loop_pipeline import ask as answering
+
+    if no_rag and compare:
+        raise InvalidInput("--compare shows the answer without retrieval too. Give it or --no-rag, not both.")
+    service = open_service()
+    with err.status("Asking"):
+        answer = answering.compare if compare else partial(answering.ask, rag=not no_rag)
+        result = answer(service, question, trace_id=trace, user_id=user, segment=segment)
+    if as_json:
+        print_json(result)
+    elif isinstance(result, answering.Comparison):
+        columns = {"With retrieval": result.with_rag, "Without retrieval": result.without_rag}
+        print_table([{title: each.text for title, each in columns.items()}])
+        _print_sources(result.with_rag)
+    else:
+        out.print(printable(result.text), soft_wrap=True)
+        _print_sources(result)
+
+
+def _print_sources(answer: "Answer") -> None:
+    out.print()
+    for citation in answer.citations:
+        line = f"[{citation.number}] {citation.knowledge_id}  {' '.join(citation.text.split())}"
+        out.print(printable(line), no_wrap=True, overflow="ellipsis")
+    if answer.config_version and not answer.citations:
+        why = "it uses none of the entries found" if answer.hits else "the search found nothing"
+        out.print(f"This answer has no source: {why}.")
+    if answer.shortened:
+        out.print(f"Hits {answer.shortened} were shown in part. Raise LOOP_LLM_CONTEXT_TOKENS to show them whole.")
+    config = f", config {answer.config_version}" if answer.config_version else ""
+    out.print(f"{answer.model}{config}. Logged as trace {answer.trace_id}, turn {answer.turn_id}.", style="dim")
+
+
+@app.command()
+def advise(
+    task: str,
+    top_k: Annotated[int, typer.Option(help="Most procedures.")] = 1,
+    user: Annotated[str, typer.Option(help="Also use this user's own entries.", show_default=False)] = "",
+    as_json: JsonFlag = False,
+) -> None:
+    """Say how such a task was done before, with its rules and pitfalls. The advice is not logged."""
+    from loop_pipeline.advice.advisor import Advisor
+
+    settings = Settings()
+    advice = Advisor(connect(settings), settings).advise(task, user_id=user, top_k=top_k).advice
+    if as_json:
+        return print_json(advice)
+    return out.print(printable(advice.text) or "No advice: no task like this one has been seen.", soft_wrap=True)
+
+
+@app.command()
+def topics(as_json: JsonFlag = False) -> None:
+    """List what the shared knowledge is about, the largest topic first."""
+    from loop_pipeline.knowledge.topics.tree import list_topics
+
+    found = list_topics(connect())
+    if as_json:
+        return print_json(found)
+    lines = [f"{each.topic_id}  {each.entries:>7,}  {'  ' * bool(each.parent_id)}{each.name}" for each in found]
+    return out.print(printable("\n".join(lines)) or "No topics yet. Load something, then `loop run`.", soft_wrap=True)

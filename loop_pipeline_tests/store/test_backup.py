@@ -25,7 +25,7 @@ from loop_pipeline_tests.support.snapshots import snapshot
 
 
 def loop(*args):
-    with patch("loop_pipeline.cli.backup.show_progress"):  # its handler would outlive the test
+    with patch("loop_pipeline.cli.store.show_progress"):  # its handler would outlive the test
         return json.loads(CliRunner().invoke(app, [*map(str, args), "--json"], catch_exceptions=False).stdout)
 
 

@@ -1,4 +1,4 @@
-"""`loop up`: the Dagster UI and daemon as child processes, and the API in this one."""
+"""The servers: `loop up` and `loop mcp`."""
 
 import os
 import signal
@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 from filelock import FileLock, Timeout
 
-from loop_pipeline.cli.app import app, err, out
+from loop_pipeline.cli.app import app, connect, err, out
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.settings import Settings
 
@@ -27,13 +27,12 @@ def up(
     dagster: Annotated[bool, typer.Option(help="Turn off where Dagster is deployed by itself.")] = True,
 ) -> None:
     """Start the Dagster UI and daemon, and the API, editor and dashboard. Ctrl-C ends them all."""
-    from loop_pipeline.store import open_store
     from loop_pipeline.web.app import serve
     from loop_pipeline.web.server import listen
 
     settings = Settings(**{key: value for key, value in {"port": port, "dagster_port": dagster_port}.items() if value})
     listen(settings).close()  # fail now, and not after Dagster has started
-    open_store(settings)
+    connect(settings)
     settings.inbox.mkdir(parents=True, exist_ok=True)
     site = f"http://{settings.host}:{settings.port}"
     places = {"Dashboard": f"{site}/dashboard", "Editor": f"{site}/editor", "API": f"{site}/docs"}
@@ -111,3 +110,25 @@ def _supervised(commands: dict[str, list[str]]) -> Iterator[None]:
             watcher.join()
     for child in children.values():
         child.wait()
+
+
+@app.command()
+def mcp(
+    http: Annotated[bool, typer.Option("--http", help="Serve streamable HTTP on LOOP_HOST, and not stdio.")] = False,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port for --http.")] = 8001,
+    user: Annotated[str | None, typer.Option(help="Act as this user only: no tool can name another.")] = None,
+) -> None:
+    """Run the MCP server, through which a model searches, gets advice and logs."""
+    from loop_pipeline.ingest.values import as_id
+    from loop_pipeline.web.mcp import create_app, create_server
+    from loop_pipeline.web.server import guarded_server, listen
+
+    settings, user_id = Settings(port=port), as_id("--user", user)
+    if user is not None and not user_id:
+        raise InvalidInput("--user is empty. Give the user's id, or leave the option out to serve all users.")
+    if not http:
+        create_server(settings, user_id).run()
+        return
+    with listen(settings) as socket:
+        err.print(f"MCP: http://{settings.host}:{port}/mcp")
+        guarded_server(create_app(settings, user_id), settings).run([socket])
