@@ -66,7 +66,7 @@ def ask(
     }
     events = [turn | {"event_type": "user_input", "content": question}]
     if rag:
-        found = service.retrieve(question, **turn)
+        found = service.searcher.search(question, **turn)
         events.append(found.event)
         answer = _from_hits(chat, question, found.hits, found.config.prompt_template)
         answer.config_version = found.config.version

@@ -11,11 +11,11 @@ from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.live.intake import Receipt, flush_outbox, log_events, log_later
 from loop_pipeline.knowledge.curation.curator import Curator
 from loop_pipeline.knowledge.memories import Memory, memories
-from loop_pipeline.knowledge.topics.tree import Topic, entries_in, list_topics
+from loop_pipeline.knowledge.topics.tree import Topic, list_topics
 from loop_pipeline.runs.events import Feedback
 from loop_pipeline.search.config.serving import RagConfig
 from loop_pipeline.search.ranking.explanation import Explanation, explain
-from loop_pipeline.search.searcher import Hit, Retrieval, Searcher
+from loop_pipeline.search.searcher import Hit, Searcher
 from loop_pipeline.search.vectors import embed_now
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
@@ -62,17 +62,14 @@ class Service:
 
     def search(self, query: str, **options: Any) -> SearchResult:
         """Retrieve and, given a trace and turn, log the search. The options are the searcher's."""
-        found = self.retrieve(query, **options)
+        found = self.searcher.search(query, **options)
         if found.event["trace_id"]:
             log_later(self.store, found.event)
         return SearchResult(config_version=found.config.version, hits=found.hits)
 
-    def retrieve(self, query: str, *, topic: str | None = None, **options: Any) -> Retrieval:
-        return self.searcher.retrieve(query, among=entries_in(self.store, topic) if topic else None, **options)
-
     def explain(self, query: str, **options: Any) -> Explanation:
         """The hits and the nearest misses, each with what its score is made of. It is not logged."""
-        found = self.retrieve(query, **options)
+        found = self.searcher.search(query, **options)
         return explain(found.ranking, found.config, query)
 
     def advise(self, task: str, **options: Any) -> Advice:

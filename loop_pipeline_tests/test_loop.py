@@ -29,8 +29,7 @@ def test_real_logs_become_searchable_knowledge_and_a_second_pass_changes_nothing
     hits = json.loads(cli("search", "can I cancel a basic economy ticket?", "--json").stdout)["hits"]
     assert "basic economy" in hits[0]["text"].lower()
     assert "cancel" in hits[0]["text"].lower()
-    stored = set(store.column("SELECT event_id FROM events"))
-    assert all(hit["source_event_ids"] and stored.issuperset(hit["source_event_ids"]) for hit in hits)
+    assert not any(hit["source_event_ids"] for hit in hits)  # they are other users'
 
     before = last_writes(store)
     cli("ingest", logs)

@@ -51,7 +51,7 @@ def open_gaps(store: Store, searcher: Searcher, first: date, last: date, segment
 
 
 def _is_open(searcher: Searcher, row: dict[str, Any], segment: str | None) -> bool:
-    hits = searcher.retrieve(row["latest_wording"], segment=segment or "").hits
+    hits = searcher.search(row["latest_wording"], segment=segment or "").hits
     return not hits or hits[0].knowledge_id in row["rejected_ids"]
 
 

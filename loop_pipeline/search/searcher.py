@@ -1,10 +1,10 @@
 """The one path of a query, from the Python client, HTTP, MCP, the CLI and evaluation alike.
 
-The query is embedded while the mirror checks the store. The indexes then nominate a pool of passages, which is ranked
-under a config.
+The query is embedded while the store is checked for changes. The indexes then nominate a pool of passages, which is
+ranked under a config.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,28 +14,38 @@ from typing import Any, get_args
 import numpy as np
 
 from loop_pipeline.errors import InvalidInput, Outage
+from loop_pipeline.knowledge.topics.tree import entries_in
+from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.audience import Audience
 from loop_pipeline.search.config.model import Space
 from loop_pipeline.search.config.serving import RagConfig, serving_config
 from loop_pipeline.search.follow_ups import message_before
-from loop_pipeline.search.indexes.mirror import Mirror, Snapshot
+from loop_pipeline.search.indexes.index import View
 from loop_pipeline.search.ranking.hits import Hit, Mode, Ranking, rank
 from loop_pipeline.search.ranking.keywords import KeywordQuery
 from loop_pipeline.search.ranking.pool import Pool, Turn, gather
 from loop_pipeline.search.ranking.similarity import chance_level, nonsense_vector
+from loop_pipeline.search.snapshots import Snapshot, SnapshotReader
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.text.masking import mask
 
-__all__ = ["MAX_TOP_K", "Hit", "Mode", "Retrieval", "Searcher"]
+__all__ = ["MAX_TOP_K", "Hit", "Mode", "PrivateHit", "Retrieval", "Searcher"]
 
 MAX_TOP_K = 1000
 _SUGGESTIONS = 20
 
 
+class PrivateHit(Hit):
+    owner: str
+    """A user's id, or `unnamed:` and the trace id of a conversation that named no user."""
+
+
 @dataclass(frozen=True)
 class Retrieval:
+    """One search and its result."""
+
     config: RagConfig
     hits: list[Hit]
     event: dict[str, Any]
@@ -45,17 +55,19 @@ class Retrieval:
 
 @dataclass(frozen=True)
 class _Prepared:
-    """A query, made ready for one snapshot."""
+    """A query, made ready for one snapshot and audience."""
 
     snapshot: Snapshot
+    view: View
     mode: Mode
     turns: list[Turn]
     chance: float
 
-    def pool(self, audience: Audience, top_k: int) -> Pool:
+    def pool(self, top_k: int, tags: Sequence[str], among: set[str] | None = None) -> Pool:
         feedback, vector = self.snapshot.feedback, self.turns[0].vector
         suggested = feedback.suggest(vector, _SUGGESTIONS) if feedback and vector is not None else []
-        return gather(self.snapshot.index.seen_by(audience), self.turns, self.chance, suggested, top_k)
+        view = self.view.filtered(tags, among)
+        return gather(view, self.turns, self.chance, suggested, top_k)
 
     def ranking(self, pool: Pool, config: RagConfig, user_id: str) -> Ranking:
         return rank(pool, self.mode, config, self.snapshot.feedback, user_id)
@@ -76,12 +88,14 @@ class Searcher:
         votes_before: datetime | None = None,
     ) -> None:
         self._store, self._settings = store, settings
-        self._mirror = Mirror(store, settings, model, learning and settings.learn_from_feedback, votes_before)
+        self._snapshots = SnapshotReader(
+            store, settings, model, learning and settings.learn_from_feedback, votes_before
+        )
 
     def config(self, *, segment: str = "", user_id: str = "", trace_id: str = "") -> RagConfig:
         return serving_config(self._store, self._settings, segment=segment, user_id=user_id, trace_id=trace_id)
 
-    def retrieve(
+    def search(
         self,
         query: str,
         *,
@@ -93,34 +107,32 @@ class Searcher:
         user_id: str = "",
         segment: str = "",
         previous: str | None = None,
-        among: Set[str] | None = None,
+        topic: str | None = None,
         config: RagConfig | None = None,
     ) -> Retrieval:
         """The best entries that the user may see, under `config` or else the one in force.
 
-        `previous` is the user's message before the query, by default the one that the trace has logged. `among` are the
-        ids of the entries of a topic.
+        `previous` is the user's message before the query, by default the one that the trace has logged.
         """
         if bool(trace_id) != bool(turn_id):
             raise InvalidInput("Give both trace_id and turn_id to log a search, or neither to leave no record.")
-        if top_k is not None and (type(top_k) is not int or not 1 <= top_k <= MAX_TOP_K):
-            raise InvalidInput(f"top_k must be a whole number from 1 to {MAX_TOP_K}.")
-        self._check(query, "" if previous is None else previous, mode, () if tags is None else tags, user_id)
+        self._check(query, "" if previous is None else previous, mode, tags, top_k, user_id, segment)
 
-        check = self._mirror.check()
+        check = self._snapshots.check()
         previous = message_before(self._store, trace_id, turn_id, query) if previous is None else previous
-        prepared = self._prepare([query, previous] if previous.strip() else [query], mode, check)
+        viewer = Viewer.of(self._settings, user_id, trace_id, segment)
+        prepared = self._prepare(query, previous, mode, Audience.of(viewer), check)
         config = config or prepared.snapshot.configs.choose(segment, user_id or trace_id)
         top_k, tags = top_k or config.top_k, config.tag_filter if tags is None else tags
-        pool = prepared.pool(Audience(user_id, tags, among), top_k)
-        ranking = prepared.ranking(pool, config.model_copy(update={"top_k": top_k}), user_id)
+        pool = prepared.pool(top_k, tags, set(entries_in(self._store, topic)) if topic else None)
+        ranking = prepared.ranking(pool, config.model_copy(update={"top_k": top_k}), viewer.owner)
         hits = ranking.hits()
 
         overridden = {
             "top_k": top_k != config.top_k,
             "tags": set(tags) != set(config.tag_filter),
             "mode": mode != "hybrid",
-            "topic": among is not None,
+            "topic": bool(topic),
         }
         metadata = {
             "retrieved_ids": [hit.knowledge_id for hit in hits],
@@ -135,20 +147,48 @@ class Searcher:
         turn = {"trace_id": trace_id, "turn_id": turn_id, "user_id": user_id, "segment": segment}
         return Retrieval(config, hits, event | turn, ranking)
 
-    def hits_under(self, query: str, configs: Sequence[RagConfig], *, user_id: str = "") -> list[list[Hit]]:
+    def search_private(
+        self,
+        query: str,
+        *,
+        top_k: int | None = None,
+        mode: Mode = "hybrid",
+        tags: Sequence[str] | None = None,
+        user_id: str = "",
+        segment: str = "",
+        previous: str = "",
+    ) -> list[PrivateHit]:
+        """The matching private entries that `search` withholds from this user. For the operator: never serve them."""
+        self._check(query, previous, mode, tags, top_k, user_id, segment)
+        audience = Audience.withheld_from(Viewer.of(self._settings, user_id))
+        prepared = self._prepare(query, previous, mode, audience, self._snapshots.check())
+        config = prepared.snapshot.configs.choose(segment, user_id)
+        config = config.model_copy(update={"top_k": top_k or config.top_k})
+        pool = prepared.pool(config.top_k, config.tag_filter if tags is None else tags)
+        ranking = rank(pool, mode, config, None, "")
+        hits = zip(ranking.hits(), ranking.places, strict=False)
+        return [PrivateHit(**dict(hit), owner=pool.entry(place).owner) for hit, place in hits]
+
+    def hits_under(self, query: str, configs: Sequence[RagConfig], viewer: Viewer | None = None) -> list[list[Hit]]:
         """What a hybrid search would return under each config, at little more than the cost of one."""
-        self._check(query, "", "hybrid", (), user_id)
-        prepared = self._prepare([query], "hybrid", self._mirror.check())
+        self._check(query, "", "hybrid", None, None)
+        viewer = viewer or Viewer.of(self._settings)
+        prepared = self._prepare(query, "", "hybrid", Audience.of(viewer), self._snapshots.check())
         top_k = max((config.top_k for config in configs), default=1)
         filters = {tuple(config.tag_filter) for config in configs}
-        pools = {tags: prepared.pool(Audience(user_id, tags), top_k) for tags in filters}
-        return [prepared.ranking(pools[tuple(config.tag_filter)], config, user_id).hits() for config in configs]
+        pools = {tags: prepared.pool(top_k, tags) for tags in filters}
+        return [prepared.ranking(pools[tuple(config.tag_filter)], config, viewer.owner).hits() for config in configs]
 
-    def _check(self, query: str, previous: str, mode: str, tags: Sequence[str], user_id: str) -> None:
+    def _check(
+        self, query: str, previous: str, mode: str, tags: Sequence[str] | None, top_k: int | None, *names: str
+    ) -> None:
+        tags = () if tags is None else tags
+        if top_k is not None and (type(top_k) is not int or not 1 <= top_k <= MAX_TOP_K):
+            raise InvalidInput(f"top_k must be a whole number from 1 to {MAX_TOP_K}.")
         if not isinstance(query, str) or not query.strip():
             raise InvalidInput("The query is empty. Give some text to search for.")
-        if isinstance(tags, str) or not all(isinstance(text, str) for text in (user_id, previous, *tags)):
-            raise InvalidInput("tags must be a list of strings, and user_id and previous each a string.")
+        if isinstance(tags, str) or not all(isinstance(text, str) for text in (previous, *names, *tags)):
+            raise InvalidInput("tags must be a list of strings, and user_id, segment and previous each a string.")
         for name, text in {"query": query, "previous message": previous}.items():
             if len(text) > (limit := self._settings.max_query_chars):
                 raise InvalidInput(
@@ -158,29 +198,28 @@ class Searcher:
         if mode not in get_args(Mode):
             raise InvalidInput(f"There is no search mode {mode!r}. Use keyword, vector or hybrid.")
         try:
-            "".join((query, previous, user_id, *tags)).encode()
+            "".join((query, previous, *names, *tags)).encode()
         except UnicodeEncodeError:
             raise InvalidInput("The search holds broken Unicode (a lone surrogate). Send it as UTF-8.") from None
 
-    def _prepare(self, texts: list[str], mode: Mode, check: Future[Snapshot]) -> _Prepared:
+    def _prepare(self, query: str, previous: str, mode: Mode, audience: Audience, check: Future[Snapshot]) -> _Prepared:
         """Embeds with the model of the last search while the check runs, and again should the model have changed."""
-        last = self._mirror.last
+        texts, last = [query, previous] if previous.strip() else [query], self._snapshots.last
         masked = texts if mode == "keyword" else list(map(mask, texts))  # as entries and votes are
         embedded: dict[Space, tuple[list[np.ndarray], np.ndarray]] = {}
-        if mode != "keyword" and last and last.index.chunks:
+        if mode != "keyword" and last and last.index.has_vectors:
             try:
                 embedded[last.space] = self._embed(masked, last.space)
             except Outage:
                 if check.result().space == last.space:
                     raise
         snapshot = check.result()
-        keywords = [None if mode == "vector" else KeywordQuery(text, snapshot.index) for text in texts]
-        if mode == "keyword" or not snapshot.index.chunks:
-            return _Prepared(snapshot, mode, list(map(Turn, masked, keywords, repeat(None))), chance=0)
+        view = snapshot.index.seen_by(audience)
+        keywords = [None if mode == "vector" else KeywordQuery(text, view) for text in texts]
+        if mode == "keyword" or not view.chunks:
+            return _Prepared(snapshot, view, mode, list(map(Turn, masked, keywords, repeat(None))), chance=0)
         vectors, nonsense = embedded.get(snapshot.space) or self._embed(masked, snapshot.space)
-        return _Prepared(
-            snapshot, mode, list(map(Turn, masked, keywords, vectors)), chance_level(nonsense, snapshot.index)
-        )
+        return _Prepared(snapshot, view, mode, list(map(Turn, masked, keywords, vectors)), chance_level(nonsense, view))
 
     def _embed(self, texts: list[str], space: Space) -> tuple[list[np.ndarray], np.ndarray]:
         """The texts' vectors, and the model's vector for nonsense."""

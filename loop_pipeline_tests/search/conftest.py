@@ -50,7 +50,7 @@ class Library:
 
     def search(self, query, top_k=5, threshold=0.5, **options):
         config = CONFIG.model_copy(update={"similarity_threshold": threshold})
-        return self.searcher.retrieve(query, top_k=top_k, config=config, **options).hits
+        return self.searcher.search(query, top_k=top_k, config=config, **options).hits
 
     def ids(self, query, **options):
         return [hit.knowledge_id for hit in self.search(query, **options)]

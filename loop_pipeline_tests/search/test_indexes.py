@@ -8,10 +8,10 @@ from loop_pipeline.search.audience import Audience
 from loop_pipeline.search.indexes import updater as updating
 from loop_pipeline.search.indexes.arrays import id_array
 from loop_pipeline.search.indexes.index import Index
-from loop_pipeline.search.indexes.records import Record, Shown
+from loop_pipeline.search.indexes.live import LiveSegment
+from loop_pipeline.search.indexes.records import EmbeddedEntry, IndexedEntry
 from loop_pipeline.search.indexes.revisions import Revisions
 from loop_pipeline.search.indexes.saved import SavedSegments, erase_saved
-from loop_pipeline.search.indexes.standing import Standing
 from loop_pipeline.search.indexes.vectors import CODED_FROM
 from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.store.forgotten import record_forgotten
@@ -29,7 +29,7 @@ def on_disk(settings):
 
 
 def found(searcher, query, **options):
-    return [(hit.knowledge_id, pytest.approx(hit.score, abs=1e-4)) for hit in searcher.retrieve(query, **options).hits]
+    return [(hit.knowledge_id, pytest.approx(hit.score, abs=1e-4)) for hit in searcher.search(query, **options).hits]
 
 
 def test_after_any_changes_an_open_searcher_agrees_with_one_that_starts_from_nothing(library, store, tmp_path):
@@ -76,7 +76,7 @@ def test_a_search_of_an_unchanged_store_asks_it_one_question(library, store, fac
     counts = []
     for _ in range(6):  # the first writes the first config, and ClickHouse may merge parts at any time
         asked.clear()
-        assert library.searcher.retrieve("staging port").hits
+        assert library.searcher.search("staging port").hits
         counts.append(asked["n"])
     assert min(counts) == 1
 
@@ -128,7 +128,7 @@ def test_erased_text_leaves_the_saved_index(library, store, settings, facts, fat
     if reached_by == "the erasure":
         erase_saved(settings, {"vault"})
     else:
-        (library.searcher if reached_by == "an open searcher" else Searcher(store, settings)).retrieve("port")
+        (library.searcher if reached_by == "an open searcher" else Searcher(store, settings)).search("port")
     finish_merging()
     assert b"xylophon" not in on_disk(settings)
     assert (library.ids("xylophone"), library.ids("staging port")) == ([], ["port"])
@@ -139,16 +139,18 @@ def test_codes_find_nearly_what_a_scan_does_and_a_narrow_filter_loses_nothing(se
     vectors = noise.normal(size=(CODED_FROM + 20, 12)) @ noise.normal(size=(12, 64)) + 3
     vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
     queries, vectors = vectors[:20], vectors[20:]
-    shown = (Shown(f"{n:05}", "text", "", ["rare"] * (n % 500 == 0), "", [], 0, 0) for n in range(CODED_FROM))
-    records = (Record(each, (1, 1), [0], vectors[n : n + 1]) for n, each in enumerate(shown))
+    shown = (IndexedEntry(f"{n:05}", "text", "", ["rare"] * (n % 500 == 0), "", [], 0, 0) for n in range(CODED_FROM))
+    records = (EmbeddedEntry(each, (1, 1), [0], vectors[n : n + 1]) for n, each in enumerate(shown))
     segment = SavedSegments(settings, "m").save(records, erasures=0)
     assert segment.vectors.can_sift(20)
-    index = Index((Standing(segment, np.ones(CODED_FROM, bool)),))
+    index = Index((LiveSegment(segment, np.ones(CODED_FROM, bool)),))
 
     def nearest(query, **audience):
         return {passage.number for passage in index.seen_by(Audience(**audience)).by_vector(query, 10)}
 
     assert np.mean([len(nearest(q) & set(np.argsort(vectors @ q)[-10:])) for q in queries]) >= 9.8
     assert nearest(queries[0], tags=["rare"]) == set(np.argsort(vectors[::500] @ queries[0])[-10:] * 500)
-    assert sorted(id_array(index.nearest(vectors[[3, 9]], 1))) == [b"00003", b"00009"]
-    np.testing.assert_allclose(index.vectors_of(["00009", "gone"]), [vectors[9], np.zeros(64)], atol=1e-6)
+    assert sorted(id_array(index.seen_by(Audience()).nearest(vectors[[3, 9]], 1))) == [b"00003", b"00009"]
+    np.testing.assert_allclose(
+        index.seen_by(Audience()).vectors_of(["00009", "gone"]), [vectors[9], np.zeros(64)], atol=1e-6
+    )

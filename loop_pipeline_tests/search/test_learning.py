@@ -36,7 +36,7 @@ def test_an_entry_that_answered_a_query_is_found_for_similar_ones(library):
     assert library.ids(REWORDED) == library.ids(REWORDED, mode="vector") == ["dock"]
     assert library.scores("How many days does a refund take?", top_k=1).items() <= others.items()
     unlearned = Searcher(library.store, library.settings.model_copy(update={"learn_from_feedback": False}))
-    assert unlearned.retrieve(REWORDED).hits == []
+    assert unlearned.search(REWORDED).hits == []
 
 
 def test_a_rejected_entry_gives_way_but_keeps_its_other_uses(library):

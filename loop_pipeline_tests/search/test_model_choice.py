@@ -79,7 +79,7 @@ def test_retrained_weights_are_never_compared_with_the_old_vectors(library, fact
 def test_another_model_can_be_tried_without_a_switch(library, store, settings, facts, install):
     library.add(facts)
     embed_all(store, install("other", 3))
-    assert Searcher(store, settings, model="other").retrieve(QUESTION, mode="vector").hits[0].knowledge_id == "refund"
+    assert Searcher(store, settings, model="other").search(QUESTION, mode="vector").hits[0].knowledge_id == "refund"
     assert serving_model(store, settings) == settings.embedding_model
 
 
@@ -95,5 +95,5 @@ def test_while_the_provider_is_down_search_says_so_and_keywords_work(library, st
     library.put({"late": "A late refund earns interest."})
     for searcher in (library.searcher, Searcher(store, settings)):
         with pytest.raises(Outage, match=r"keyword mode still works.*Cannot reach the provider"):
-            searcher.retrieve(QUESTION)
-        assert {hit.knowledge_id for hit in searcher.retrieve(QUESTION, mode="keyword").hits} == {"refund", "late"}
+            searcher.search(QUESTION)
+        assert {hit.knowledge_id for hit in searcher.search(QUESTION, mode="keyword").hits} == {"refund", "late"}

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from loop_pipeline.search.audience import Audience
 from loop_pipeline.search.follow_ups import message_before
 from loop_pipeline.search.indexes.index import Passage
 from loop_pipeline.search.ranking.explanation import PARTS
@@ -18,7 +19,7 @@ def test_keyword_evidence_is_what_plain_loops_give(library):
     chance, words = random.Random(1), [f"w{letter}" for letter in "bcdfghjklmnpqrtvwxz"]
     texts = [chance.choices(words, k=chance.randint(1, 60)) for _ in range(30)]
     library.put({f"{n:02}": " ".join(text) for n, text in enumerate(texts)})
-    index = library.searcher._mirror.check().result().index
+    index = library.searcher._snapshots.check().result().index.seen_by(Audience())
     idf = {word: math.log(31 / (sum(word in text for text in texts) + 0.5)) for word in words}
     for query in (chance.choices(words, k=size) for size in (1, 2, 5, 12)):
         matches = KeywordQuery(" ".join(query), index).match([Passage(index.parts[0].segment, n) for n in range(30)])
@@ -45,7 +46,7 @@ def test_the_keyword_weight_trades_shared_words_against_meaning(library):
     query = "How long does it take to get my money back?"
     under = library.searcher.hits_under(query, configs)
     assert [hits[0].knowledge_id for hits in under] == ["sense", "words"]
-    assert under == [library.searcher.retrieve(query, config=config).hits for config in configs]
+    assert under == [library.searcher.search(query, config=config).hits for config in configs]
 
 
 def test_a_hit_has_its_date_and_its_number_of_conversations(library, facts):
@@ -74,11 +75,10 @@ def test_the_event_names_what_overrode_the_config(library, facts):
     library.put(facts)
 
     def overrides(**options):
-        return library.searcher.retrieve("staging port", **options).event["metadata"]["overrides"]
+        return library.searcher.search("staging port", **options).event["metadata"]["overrides"]
 
     assert overrides() == overrides(top_k=5, tags=[]) == []
-    assert overrides(top_k=2, tags=["db"], mode="keyword", among=set()) == ["top_k", "tags", "mode", "topic"]
-    assert library.ids("staging port refund", mode="keyword", among={"refund", "unknown"}) == ["refund"]
+    assert overrides(top_k=2, tags=["db"], mode="keyword") == ["top_k", "tags", "mode"]
 
 
 def test_the_message_before_is_the_one_that_the_trace_has_logged(store):
@@ -98,7 +98,7 @@ def test_an_explanation_adds_up_to_each_score_and_shows_the_near_misses(library,
     for mode, score_of in {"hybrid": math.tanh, "vector": lambda total: min(total, 1), "keyword": float}.items():
         options = {"mode": mode, "previous": "I cannot reach the database."}
         explained = service.explain("staging port for refunds", **options).hits
-        hits = library.searcher.retrieve("staging port for refunds", **options).hits
+        hits = library.searcher.search("staging port for refunds", **options).hits
         assert [hit.knowledge_id for hit in explained if hit.returned] == [hit.knowledge_id for hit in hits]
         assert explained[0].terms == ["stage", "port"]
         for hit in explained:

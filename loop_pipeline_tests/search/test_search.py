@@ -135,7 +135,7 @@ def test_an_open_searcher_follows_changes_as_a_new_one_sees_them(library, facts)
     for mode in MODES:
         assert library.ids("staging port", mode=mode) == ["new"]
         hits = library.search("curry in the cafeteria", mode=mode, tags=["x"])
-        assert hits == fresh.retrieve("curry in the cafeteria", mode=mode, tags=["x"]).hits
+        assert hits == fresh.search("curry in the cafeteria", mode=mode, tags=["x"]).hits
         assert [hit.knowledge_id for hit in hits] == ["port"]
 
 

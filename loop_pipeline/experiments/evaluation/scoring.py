@@ -123,7 +123,7 @@ class Evaluator:
         for number, each in enumerate(questions, 1):
             asker: dict[str, Any] = {"user_id": each.user_id, "segment": each.segment}
             try:
-                found = searcher.retrieve(each.query, tags=each.tags or None, config=configs[each.segment], **asker)
+                found = searcher.search(each.query, tags=each.tags or None, config=configs[each.segment], **asker)
             except InvalidInput as error:
                 raise InvalidInput(f"Question {number}: {error}") from None
             hits.append([hit.knowledge_id for hit in found.hits])

@@ -9,6 +9,7 @@ import numpy as np
 from loop_pipeline.experiments.tuning.choice import Choice, choose, mean_worth, threshold_worth, top_k_worth
 from loop_pipeline.experiments.tuning.lines import Line
 from loop_pipeline.experiments.tuning.rules import Proposal
+from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.search.config.thresholds import thresholds
 from loop_pipeline.search.config.versions import RagConfig
 from loop_pipeline.search.searcher import Hit, Searcher
@@ -33,8 +34,8 @@ SELECT count() AS total,
 {_LOGGED}
 """
 _SEARCHES = f"""
-SELECT query, user_id, if(user_id = '', trace_id, user_id) AS unit, retrieved_ids, used_ids, created_at,
-    arrayMax(retrieved_scores) AS score, ifNull(2 * accepted - 1, 0) AS verdict,
+SELECT query, user_id, trace_id, segment, if(user_id = '', trace_id, user_id) AS unit, retrieved_ids, used_ids,
+    created_at, arrayMax(retrieved_scores) AS score, ifNull(2 * accepted - 1, 0) AS verdict,
     row_number() OVER (ORDER BY created_at DESC, trace_id, metric_id) <= {_RECENT} AS recent
 {_LOGGED}
 QUALIFY recent OR verdict != 0 AND row_number() OVER (
@@ -48,6 +49,8 @@ ORDER BY created_at, trace_id, metric_id
 class _Search:
     query: str
     user_id: str
+    trace_id: str
+    segment: str
     unit: str
     retrieved_ids: list[str]
     used_ids: list[str]
@@ -133,7 +136,8 @@ class _Replay:
         return [search for search in self._recent if search.used_ids]
 
     def _hits(self, search: _Search, configs: list[RagConfig]) -> list[list[Hit]]:
-        return self._searcher.hits_under(search.query, configs, user_id=search.user_id)
+        viewer = Viewer.of(self._settings, search.user_id, search.trace_id, search.segment)
+        return self._searcher.hits_under(search.query, configs, viewer)
 
     def _options(self, name: str, values: list[float]) -> list[float]:
         """With the present value, and without those that have failed."""

@@ -1,5 +1,4 @@
-"""What a searching process derives from the store, and can always rebuild.
+"""The search index, which a process derives from the store and can always rebuild.
 
-A `Mirror` follows the tables' `Revisions`, and gives each search an `Index`. That is a few `Segment`s, which are saved
-and never change, each with a mask of the entries in it that still stand.
+An `Index` is a few saved `Segment`s that never change, each with a mask of the entries in it that are still current.
 """

@@ -1,7 +1,7 @@
 """The current entries at one moment. It never changes, so searches need no lock."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,8 +10,8 @@ import numpy as np
 from loop_pipeline.search.audience import Audience
 from loop_pipeline.search.indexes.arrays import common, id_array, largest, rows_of
 from loop_pipeline.search.indexes.keywords import idf, term_codes
+from loop_pipeline.search.indexes.live import GroupStatistics, LiveSegment, Scored
 from loop_pipeline.search.indexes.segment import Segment
-from loop_pipeline.search.indexes.standing import Found, Standing
 
 
 class Passage(NamedTuple):
@@ -26,18 +26,44 @@ class QueryTerms:
     terms: list[str]
     codes: np.ndarray
     holding: np.ndarray
-    """How many current passages hold each."""
+    """How many passages of the view hold each."""
     posted: list[np.ndarray]
-    """The same for each segment, with the passages that no longer stand."""
+    """How many passages of each segment hold each, as Tantivy counts them: current or not, whoever owns them."""
 
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    parts: tuple[Standing, ...] = ()
+    parts: tuple[LiveSegment, ...] = ()
+
+    @property
+    def has_vectors(self) -> bool:
+        return any(len(part.segment.vectors.matrix) for part in self.parts)
+
+    def seen_by(self, audience: Audience) -> "View":
+        present = [(part, group) for part in self.parts for group in audience.groups if part.segment.size_of([group])]
+        parts = tuple(dict.fromkeys(part for part, _ in present))
+        return View(parts, audience, [part.statistics(group) for part, group in present])
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The index as if it held only an audience's groups. All statistics are of those alone."""
+
+    parts: tuple[LiveSegment, ...]
+    audience: Audience
+    statistics: list[GroupStatistics]
+
+    def filtered(self, tags: Sequence[str], among: set[str] | None = None) -> "View":
+        """With the same statistics, and fewer entries to return."""
+        return replace(self, audience=replace(self.audience, tags=tags, among=among))
+
+    @cached_property
+    def _allowed(self) -> list[np.ndarray]:
+        return [part.allowed(self.audience) for part in self.parts]
 
     @cached_property
     def _totals(self) -> list[int]:
-        return sum((part.totals for part in self.parts), np.zeros(3, np.int64)).tolist()
+        return sum((each.totals for each in self.statistics), np.zeros(3, np.int64)).tolist()
 
     @property
     def passages(self) -> int:
@@ -55,14 +81,14 @@ class Index:
     @cached_property
     def centre(self) -> np.ndarray:
         """The mean of all chunks' vectors."""
-        sums = [part.vector_sum for part in self.parts if part.totals[2]]
+        sums = [each.vector_sum for each in self.statistics if each.totals[2]]
         return (np.sum(sums, axis=0) / self.chunks if sums else np.zeros(0)).astype(np.float32)
 
     def vectors_of(self, ids: Sequence[str]) -> np.ndarray:
         """A unit vector for each entry, and zeros for one that is gone or not yet embedded."""
         distinct, places = np.unique(id_array(ids), return_inverse=True)
         sums = np.zeros((len(distinct), len(self.centre)), np.float32)
-        for part in (part for part in self.parts if part.totals[2]):
+        for part in (part for part in self.parts if len(part.segment.vectors.matrix)):
             rows, found = common(part.segment.ids, distinct)
             bounds, rows, found = part.segment.entry_chunk_bounds, rows[part.live[rows]], found[part.live[rows]]
             owners = np.repeat(found, bounds[rows + 1] - bounds[rows])
@@ -71,7 +97,7 @@ class Index:
 
     def nearest(self, queries: np.ndarray, k: int) -> set[str]:
         """The entries of each query's `k` nearest chunks, whoever owns them."""
-        found = [part.nearest(queries, k) for part in self.parts if part.totals[2]]
+        found = [part.nearest(queries, k) for part in self.parts if len(part.segment.vectors.matrix)]
         if not found:
             return set()
         ids, cosines = (np.hstack(each) for each in zip(*found, strict=True))
@@ -82,35 +108,29 @@ class Index:
     def look_up(self, terms: list[str]) -> QueryTerms:
         codes, firsts = np.unique(term_codes(terms), return_index=True)
         distinct = [terms[first] for first in firsts]
-        posted = [part.segment.postings.frequencies(distinct) for part in self.parts]
-        holding = np.zeros(len(codes), np.int64)
-        for part, counts in zip(self.parts, posted, strict=True):
-            holding += counts - part.postings_gone(codes)
+        posted, holding = [], np.zeros(len(codes), np.int64)
+        for segment in (part.segment for part in self.parts):
+            posted.append(segment.postings.frequencies(distinct))
+            groups = segment.narrowing(self.audience.groups)
+            holding += posted[-1] if groups is None else segment.postings.frequencies(distinct, groups)
+        for removed in (each.removed_terms for each in self.statistics):
+            holding -= np.searchsorted(removed, codes, side="right") - np.searchsorted(removed, codes)
         return QueryTerms(distinct, codes, holding, posted)
-
-    def seen_by(self, audience: Audience) -> "View":
-        return View(self, [part.allowed(audience) for part in self.parts])
-
-
-@dataclass(frozen=True)
-class View:
-    """The entries that one search may return."""
-
-    index: Index
-    allowed: list[np.ndarray]
 
     def by_keywords(self, query: QueryTerms, limit: int) -> list[Passage]:
         found = {}
         for (part, allowed), posted in zip(self._parts(), query.posted, strict=True):
-            # Tantivy weighs a term by its rarity in the segment. The boost turns that into its rarity in the store.
-            ratios = idf(self.index.passages, query.holding) / idf(len(part.segment.starts), posted)
+            # Tantivy weighs a term by its rarity in the segment. The boost turns that into its rarity in the view.
+            ratios = idf(self.passages, query.holding) / idf(len(part.segment.starts), posted)
             boosts = {query.terms[n]: ratios.item(n) for n in np.flatnonzero(posted * query.holding > 0)}
             if boosts and allowed.any():
-                found[part.segment] = part.by_keywords(boosts, allowed, limit)
+                found[part.segment] = part.by_keywords(boosts, self.audience.groups, allowed, limit)
         return _best(found, limit)
 
     def by_vector(self, query: np.ndarray, limit: int) -> list[Passage]:
-        parts = ((part, allowed) for part, allowed in self._parts() if part.totals[2] and allowed.any())
+        parts = (
+            (part, allowed) for part, allowed in self._parts() if len(part.segment.vectors.matrix) and allowed.any()
+        )
         return _best({part.segment: part.by_vector(query, allowed, limit) for part, allowed in parts}, limit)
 
     def by_ids(self, ids: list[str], query: np.ndarray) -> Iterator[Passage]:
@@ -127,11 +147,11 @@ class View:
                 if first < end:
                     yield Passage(segment, first)
 
-    def _parts(self) -> Iterator[tuple[Standing, np.ndarray]]:
-        return zip(self.index.parts, self.allowed, strict=True)
+    def _parts(self) -> Iterator[tuple[LiveSegment, np.ndarray]]:
+        return zip(self.parts, self._allowed, strict=True)
 
 
-def _best(found: dict[Segment, Found], limit: int) -> list[Passage]:
+def _best(found: dict[Segment, Scored], limit: int) -> list[Passage]:
     passages = [Passage(segment, number) for segment, (numbers, _) in found.items() for number in numbers.tolist()]
     scores = np.concatenate([np.zeros(0), *(scores for _, scores in found.values())])
     return [passages[place] for place in largest(scores, limit).tolist()]

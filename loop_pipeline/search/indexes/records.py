@@ -12,8 +12,10 @@ from loop_pipeline.search.indexes.revisions import ENTRY_STAMP, VECTOR_STAMP
 from loop_pipeline.search.packing import unpack
 from loop_pipeline.store import Store
 
+# The events behind a shared entry are other users', so a hit names only a document's or its owner's own.
 _ENTRIES = f"""
-SELECT knowledge_id, text, owner, tags, source_type, source_event_ids, conversations, hidden_from,
+SELECT knowledge_id, text, owner, tags, source_type, conversations, hidden_from,
+    if(owner != '' OR source_type = 'document', source_event_ids, []) AS source_event_ids,
     toUnixTimestamp64Micro(updated_at) AS updated_at, {ENTRY_STAMP} AS stamp
 FROM knowledge_entries FINAL PREWHERE knowledge_id IN ids WHERE status = 'current' ORDER BY knowledge_id
 """
@@ -25,7 +27,7 @@ _BATCH = 5000
 
 
 @dataclass(frozen=True, slots=True)
-class Shown:
+class IndexedEntry:
     """What a hit shows of an entry, and who may see it."""
 
     knowledge_id: str
@@ -40,7 +42,7 @@ class Shown:
     hidden_from: Sequence[str] = ()
 
     @classmethod
-    def from_json(cls, data: bytes) -> "Shown":
+    def from_json(cls, data: bytes) -> "IndexedEntry":
         return cls(**orjson.loads(data))
 
     @property
@@ -49,8 +51,8 @@ class Shown:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
-    shown: Shown
+class EmbeddedEntry:
+    entry: IndexedEntry
     stamps: tuple[int, int]
     """The revisions of the entry and of its vectors."""
     chunk_starts: list[int]
@@ -58,7 +60,7 @@ class Record:
     vectors: np.ndarray
 
 
-def read_records(store: Store, space: str, ids: np.ndarray) -> Iterator[Record]:
+def read_records(store: Store, space: str, ids: np.ndarray) -> Iterator[EmbeddedEntry]:
     """Those of these sorted ids that are current, in order."""
     for first in range(0, len(ids), _BATCH):
         batch = {each.decode() for each in ids[first : first + _BATCH]}
@@ -67,6 +69,8 @@ def read_records(store: Store, space: str, ids: np.ndarray) -> Iterator[Record]:
             row = embedded.get(entry["knowledge_id"])
             stamps = entry.pop("stamp"), row["stamp"] if row else 0
             if row and row["starts"] and row["text_hash"] == content_id(entry["text"]):
-                yield Record(Shown(**entry), stamps, row["starts"], unpack(row["vectors"], len(row["starts"])))
+                yield EmbeddedEntry(
+                    IndexedEntry(**entry), stamps, row["starts"], unpack(row["vectors"], len(row["starts"]))
+                )
             else:
-                yield Record(Shown(**entry), stamps, [], np.zeros((0, 0), np.float32))
+                yield EmbeddedEntry(IndexedEntry(**entry), stamps, [], np.zeros((0, 0), np.float32))

@@ -20,7 +20,7 @@ import orjson
 from loop_pipeline.errors import Outage
 from loop_pipeline.hashing import content_id, file_checksum
 from loop_pipeline.search.indexes.arrays import common, id_array
-from loop_pipeline.search.indexes.records import Record
+from loop_pipeline.search.indexes.records import EmbeddedEntry
 from loop_pipeline.search.indexes.revisions import Revisions
 from loop_pipeline.search.indexes.segment import Segment, read_array, write_segment
 from loop_pipeline.settings import Settings
@@ -28,7 +28,7 @@ from loop_pipeline.text.terms import TERMS_VERSION
 
 logger = logging.getLogger(__name__)
 
-_FORMAT = (2, TERMS_VERSION, version("tantivy"))
+_FORMAT = (3, TERMS_VERSION, version("tantivy"))
 _MANIFEST = "manifest.json"
 _ABANDONED_SECONDS = 24 * 3600
 
@@ -51,7 +51,7 @@ class SavedSegments:
         segments = [segment for folder in sorted(folders) if (segment := _open(folder))]
         return sorted(segments, key=lambda segment: -len(segment.ids))
 
-    def save(self, records: Iterable[Record], erasures: int) -> Segment:
+    def save(self, records: Iterable[EmbeddedEntry], erasures: int) -> Segment:
         """`erasures` is how many the store had recorded before any of the records was read."""
         try:
             self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -10,11 +10,11 @@ import numpy as np
 from loop_pipeline.errors import Outage
 from loop_pipeline.search.indexes.arrays import common
 from loop_pipeline.search.indexes.index import Index
+from loop_pipeline.search.indexes.live import LiveSegment
 from loop_pipeline.search.indexes.records import read_records
 from loop_pipeline.search.indexes.revisions import Revisions
 from loop_pipeline.search.indexes.saved import Erasing, SavedSegments, remove, remove_outdated
 from loop_pipeline.search.indexes.segment import Segment
-from loop_pipeline.search.indexes.standing import Standing
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import count_erasures
@@ -65,7 +65,7 @@ class Updater:
             new = ids[missing]
             for first in range(0, len(new), _FULL):
                 segment = self._saved.save(read_records(self._store, self._space, new[first : first + _FULL]), erasures)
-                parts.append(Standing(segment, np.ones(len(segment.ids), bool)))
+                parts.append(LiveSegment(segment, np.ones(len(segment.ids), bool)))
             self.index = Index(tuple(part for part in parts + offered if part.entries))
         self._entries, self._vectors, self._erasures = entries, vectors, erasures
 
@@ -86,7 +86,7 @@ class Updater:
                 self._is_merging = False
                 return False
         records = (part.segment.records(np.flatnonzero(part.live)) for part in sources)
-        merged = self._saved.save(heapq.merge(*records, key=lambda record: record.shown.knowledge_id), erasures)
+        merged = self._saved.save(heapq.merge(*records, key=lambda record: record.entry.knowledge_id), erasures)
         if count_erasures(self._store) != erasures:  # its sources may hold what `forget` has just cleared from the disk
             remove(merged.folder)
         with self._lock:  # entries may have changed meanwhile
@@ -96,7 +96,7 @@ class Updater:
                     live[common(merged.ids, part.segment.ids[part.live])[0]] = True
                 else:
                     kept.append(part)
-            self.index = Index(tuple(part for part in [*kept, Standing(merged, live)] if part.entries))
+            self.index = Index(tuple(part for part in [*kept, LiveSegment(merged, live)] if part.entries))
             for folder in {segment.folder for segment in replaced} - {merged.folder}:
                 remove(folder)
             if not live.all():
@@ -104,11 +104,11 @@ class Updater:
         return True
 
 
-def _empty(segment: Segment) -> Standing:
-    return Standing(segment, np.zeros(len(segment.ids), bool))
+def _empty(segment: Segment) -> LiveSegment:
+    return LiveSegment(segment, np.zeros(len(segment.ids), bool))
 
 
-def _claim(part: Standing, ids: np.ndarray, stamps: np.ndarray, missing: np.ndarray) -> Standing:
+def _claim(part: LiveSegment, ids: np.ndarray, stamps: np.ndarray, missing: np.ndarray) -> LiveSegment:
     """Let those of the ids stand that the part has at these stamps, if they are `missing`. They then no longer are."""
     rows, places = common(part.segment.ids, ids)
     stands = missing[places] & (part.segment.stamps[rows] == stamps[places]).all(axis=1)
@@ -117,16 +117,16 @@ def _claim(part: Standing, ids: np.ndarray, stamps: np.ndarray, missing: np.ndar
         return part
     live = part.live.copy()
     live[rows] = stands
-    return Standing(part.segment, live)
+    return LiveSegment(part.segment, live)
 
 
-def _remove_unused(parts: Iterable[Standing]) -> None:
+def _remove_unused(parts: Iterable[LiveSegment]) -> None:
     for part in parts:
         if not part.entries:
             remove(part.segment.folder)
 
 
-def _due_for_merging(index: Index) -> list[Standing]:
+def _due_for_merging(index: Index) -> list[LiveSegment]:
     """A segment that an erasure removed or that is much worn, else several small ones. So there are always few."""
     parts = sorted(index.parts, key=lambda part: part.entries)
     for part in parts:

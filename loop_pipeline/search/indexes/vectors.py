@@ -18,7 +18,6 @@ _SIFTED = 6  # chunks compared in full for each one that is wanted
 def write_vectors(folder: Path, vectors: np.ndarray) -> None:
     size, dimension = vectors.shape
     np.save(folder / "vectors.npy", vectors)
-    np.save(folder / "vector_sum.npy", vectors.sum(axis=0, dtype=np.float64))
     if size >= CODED_FROM and dimension % _PER_CODE == 0:
         import faiss  # here, since most stores never need it
 
@@ -31,16 +30,19 @@ def write_vectors(folder: Path, vectors: np.ndarray) -> None:
 class Vectors:
     def __init__(self, folder: Path) -> None:
         self.matrix = np.asarray(np.load(folder / "vectors.npy", mmap_mode="r"))
-        self.sum = np.load(folder / "vector_sum.npy")
         self._codes = None
         if (path := folder / "codes.faiss").exists():
             import faiss
 
             self._codes = faiss.deserialize_index(np.fromfile(path, np.uint8))
 
-    def can_sift(self, count: int) -> bool:
-        """Whether the codes find this many sooner than comparing all."""
-        return self._codes is not None and count * _SIFTED < len(self.matrix) // 10
+    def sum(self, chunks: np.ndarray) -> np.ndarray:
+        blocks = np.array_split(chunks, len(chunks) // 4096 + 1)  # picking rows out copies them
+        return np.add.reduce([self.matrix[block].sum(axis=0, dtype=np.float64) for block in blocks])
+
+    def can_sift(self, count: int, share: float = 1) -> bool:
+        """Whether the codes find this many sooner than comparing a share of the vectors in full."""
+        return self._codes is not None and count * _SIFTED < share * len(self.matrix) // 10
 
     def nearest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """A row for each query: its nearest chunks, nearest first, and their exact cosines."""

@@ -26,6 +26,7 @@ class Hit(BaseModel):
     tags: list[str]
     source_type: str
     source_event_ids: list[str]
+    """Of a document, or of the user's own entry. Empty for what other users' conversations taught."""
     date: datetime | None = None
     """When it was last said, in event time."""
     conversations: int = 0
@@ -90,9 +91,9 @@ def rank(pool: Pool, mode: Mode, config: RagConfig, feedback: FeedbackModel | No
         parts["lift"] = lift(total(parts))
 
     evidence = total(parts)
-    order = np.argsort(-evidence.round(5), kind="stable")
     scores = np.tanh(evidence) if mode == "hybrid" else np.minimum(evidence, 1) if mode == "vector" else evidence
-    scores = scores[order].astype(float).round(6)  # so that every process agrees, however its segments are laid out
+    scores = scores.astype(float).round(6)  # so that every process agrees, however its segments are laid out
+    order = np.argsort(-evidence.round(5), kind="stable")
+    returned = int((scores[order[: config.top_k]] >= threshold).sum())
     parts = {name: values[order] for name, values in parts.items()}
-    returned = int((scores[: config.top_k] >= threshold).sum())
-    return Ranking(pool, places[order].tolist(), parts, scores.tolist(), returned)
+    return Ranking(pool, places[order].tolist(), parts, scores[order].tolist(), returned)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loop_pipeline.search.indexes.index import Index, Passage
+from loop_pipeline.search.indexes.index import Passage, View
 from loop_pipeline.search.indexes.keywords import idf, term_codes
 from loop_pipeline.text.terms import identifiers, terms
 
@@ -30,11 +30,11 @@ class KeywordMatches:
 
 
 class KeywordQuery:
-    def __init__(self, text: str, index: Index) -> None:
+    def __init__(self, text: str, view: View) -> None:
         words = terms(text)
-        self.terms = index.look_up(words)
-        self._mean_length, self._rarest = index.mean_length, float(idf(max(index.passages, 1), 1))
-        self._idf = idf(max(index.passages, 1), np.maximum(self.terms.holding, 1))
+        self.terms = view.look_up(words)
+        self._mean_length, self._rarest = view.mean_length, float(idf(max(view.passages, 1), 1))
+        self._idf = idf(max(view.passages, 1), np.maximum(self.terms.holding, 1))
         order = np.searchsorted(self.terms.codes, term_codes(words))
         self._pairs = np.unique(order[:-1] * len(self._idf) + order[1:])
         self._identifiers = np.isin(self.terms.codes, term_codes(identifiers(text)))

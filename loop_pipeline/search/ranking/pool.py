@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loop_pipeline.search.indexes.index import Passage, View
-from loop_pipeline.search.indexes.records import Shown
+from loop_pipeline.search.indexes.records import IndexedEntry
 from loop_pipeline.search.ranking.keywords import KeywordMatches, KeywordQuery
 from loop_pipeline.search.ranking.similarity import similarity
 
@@ -42,10 +42,10 @@ class Pool:
     measures: list[Measures]
     chance: float
     store_size: int
-    """In passages."""
+    """In passages, of those that the audience has."""
 
-    def entry(self, place: int) -> Shown:
-        return self.passages[place].segment.shown(self.rows[place])
+    def entry(self, place: int) -> IndexedEntry:
+        return self.passages[place].segment.entry(self.rows[place])
 
 
 def gather(view: View, turns: list[Turn], chance: float, suggested: list[str], top_k: int) -> Pool:
@@ -67,7 +67,7 @@ def gather(view: View, turns: list[Turn], chance: float, suggested: list[str], t
         matches = turn.keywords.match(passages) if turn.keywords else None
         measures.append(Measures(matches, similarity(cosines, chance)))
     ordered_ids, ordered_rows = [ids[each] for each in passages], [rows[each] for each in passages]
-    return Pool(turns[0], passages, ordered_ids, ordered_rows, nearest[0], measures, chance, view.index.passages)
+    return Pool(turns[0], passages, ordered_ids, ordered_rows, nearest[0], measures, chance, view.passages)
 
 
 def _nearest_chunks(passages: list[Passage], query: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -87,7 +87,7 @@ def test_the_keyword_weight_falls_where_shared_words_mislead(store, settings):
     )
     query = "When do I get my money back?"
     config = Operator(store, settings, "ana").set(keyword_weight=4)
-    assert library.searcher.retrieve(query).hits[0].knowledge_id == "worded"
+    assert library.searcher.search(query).hits[0].knowledge_id == "worded"
     search = {"query": query, "retrieved_ids": ["worded", "meant"], "retrieved_scores": [0.7, 0.6], "hits": 2}
     search |= {"used_ids": ["meant"], "rag_config_version": config.version, "created_at": store.now()}
     store.insert("metric_rows", [{"trace_id": str(n), **search} for n in range(60)])

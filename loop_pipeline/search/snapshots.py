@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
 
+from loop_pipeline.search.audience import PRIVATE, SHARED, Audience
 from loop_pipeline.search.config.model import Space, latest_space
 from loop_pipeline.search.config.serving import ServingConfigs
 from loop_pipeline.search.feedback.model import FeedbackModel
@@ -29,8 +30,8 @@ class Snapshot:
     feedback: FeedbackModel | None
 
 
-class Mirror:
-    """Threads may share one."""
+class SnapshotReader:
+    """Keeps a snapshot of the store up to date. Threads may share one."""
 
     def __init__(
         self, store: Store, settings: Settings, model: str, learning: bool, votes_before: datetime | None
@@ -87,6 +88,8 @@ class Mirror:
             updater.update(self._erasures)
         index = updater.index
         if feedback and changed - _SERVING:
-            feedback = feedback.refreshed(self._store, index, not changed.isdisjoint(feedback.TABLES))
+            feedback = feedback.refreshed(
+                self._store, index.seen_by(Audience((SHARED, PRIVATE))), not changed.isdisjoint(feedback.TABLES)
+            )
         self._sizes, self.last = sizes, Snapshot(configs, space, index, feedback)
         return self.last
