@@ -1,1 +1,1 @@
-"""Advice for a task: the procedure that fits it, with its rules and pitfalls."""
+"""Advice for a task: the procedure that fits it, with its pitfalls."""

@@ -9,7 +9,6 @@ from pydantic import BaseModel
 from loop_pipeline.advice.centred_vectors import CentredVectors
 from loop_pipeline.advice.procedures.examples import latest_examples
 from loop_pipeline.advice.procedures.requests import plain_request
-from loop_pipeline.advice.procedures.rules import MOST_CITED
 from loop_pipeline.advice.procedures.texts import templates_for
 from loop_pipeline.advice.ranking import Fit, Ranker
 from loop_pipeline.errors import InvalidInput
@@ -26,7 +25,7 @@ MAX_TOP_K, _MOST_PITFALLS = 20, 3
 
 _VERSION = "SELECT (max(revision), uniqExact(knowledge_id)) FROM procedure_rows"
 _PROCEDURES = """
-SELECT knowledge_id, tools, successes, failures, unknown, rule_ids, pitfall_ids FROM procedure_rows FINAL
+SELECT knowledge_id, tools, successes, failures, unknown, pitfall_ids FROM procedure_rows FINAL
 WHERE revision = (SELECT max(revision) FROM procedure_rows)
 """
 _ERRORS = """
@@ -44,7 +43,7 @@ FROM knowledge WHERE knowledge_id IN ids AND owner IN ('', {user_id:String})
 class Procedure(BaseModel):
     knowledge_id: str
     text: str
-    """When it applies, its steps, and the operator's rules that bear on it."""
+    """When it applies, and its steps."""
     tools: list[str]
     """In the order to call them."""
     successes: int
@@ -73,7 +72,6 @@ class _Row:
     successes: int
     failures: int
     unknown: int
-    rule_ids: list[str]
     pitfall_ids: list[str]
 
 
@@ -156,13 +154,12 @@ class Advisor:
         chosen = [rows[fit.knowledge_id] for fit in fits]
         names = [name for fit in fits for name in ranker.names_in(fit.knowledge_id)]
         errors = self._store.column(_ERRORS, names=names, user_id=user_id)
-        entries = self._entries({*errors, *(i for row in chosen for i in row.rule_ids + row.pitfall_ids)}, user_id)
+        entries = self._entries({*errors, *(i for row in chosen for i in row.pitfall_ids)}, user_id)
         say = templates_for(texts[fits[0].knowledge_id].text)
 
         procedures, parts = [], []
         for fit, row in zip(fits, chosen, strict=True):
-            rules = [f"- {entries[each].text}" for each in row.rule_ids if each in entries][:MOST_CITED]
-            text = "\n".join([texts[fit.knowledge_id].text, *[say.rules] * bool(rules), *rules])
+            text = texts[fit.knowledge_id].text
             procedures.append(Procedure(**vars(row), text=text, score=round(fit.score, 4)))
             untried = f" {say.untried}" * bool(row.failures and not row.successes)
             record = f"\n{say.record.format(row.successes, row.failures)}" * bool(row.successes or row.failures)

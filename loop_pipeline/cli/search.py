@@ -102,7 +102,7 @@ def advise(
     user: Annotated[str, typer.Option(help="Also use this user's own entries.", show_default=False)] = "",
     as_json: JsonFlag = False,
 ) -> None:
-    """Say how such a task was done before, with its rules and pitfalls. The advice is not logged."""
+    """Say how such a task was done before, with its pitfalls. The advice is not logged."""
     from loop_pipeline.advice.advisor import Advisor
 
     settings = Settings()

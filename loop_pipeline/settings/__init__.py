@@ -17,7 +17,6 @@ from loop_pipeline.settings.knowledge import KnowledgeSettings
 from loop_pipeline.settings.models import ModelSettings
 from loop_pipeline.settings.pipeline import DEFAULT_HOME, PipelineSettings
 from loop_pipeline.settings.privacy import PrivacySettings
-from loop_pipeline.settings.procedures import ProcedureSettings
 from loop_pipeline.settings.search import SearchSettings
 from loop_pipeline.settings.tuning import TuningSettings
 
@@ -29,7 +28,6 @@ class Settings(
     IngestSettings,
     KnowledgeSettings,
     PrivacySettings,
-    ProcedureSettings,
     ModelSettings,
     SearchSettings,
     TuningSettings,

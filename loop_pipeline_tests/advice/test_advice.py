@@ -17,7 +17,7 @@ def goals(advisor, task, **options):
     return [each.tools[-1] for each in advisor.advise(task, **options).advice.procedures]
 
 
-def test_a_task_gets_one_procedure_with_its_rules_and_pitfalls_and_a_strange_one_gets_nothing(store, advisor):
+def test_a_task_gets_one_procedure_with_its_pitfalls_and_a_strange_one_gets_nothing(store, advisor):
     assert advisor.advise("Cancel my order").advice.text == ""
     failed = [cancelling(n, reward=0, look=False) for n in (7, 8)]
     asking = talk("q", "Where is my parcel?", tool("track_parcel", {"code": "P7731"}, "In transit"), "On its way.")
@@ -26,8 +26,7 @@ def test_a_task_gets_one_procedure_with_its_rules_and_pitfalls_and_a_strange_one
     (procedure,) = advice.procedures
     assert procedure.tools == ["find_user", "get_user", "get_order", "cancel_order"]
     assert (procedure.successes, procedure.failures) == (3, 2)
-    assert "only while it is pending" in procedure.text
-    assert "postcode" not in procedure.text
+    assert "only while it is pending" not in advice.text
     (pitfall,) = advice.pitfalls
     assert procedure.text in advice.text
     assert pitfall.text in advice.text

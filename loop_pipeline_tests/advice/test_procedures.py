@@ -6,8 +6,6 @@ import pytest
 
 from loop_pipeline.forget import forget
 from loop_pipeline.ingest.live.intake import log_events
-from loop_pipeline.settings import Settings
-from loop_pipeline.store import open_store
 from loop_pipeline_tests.advice import shop
 from loop_pipeline_tests.advice.shop import cancelling, learn, moving, procedures, tagged, tallies, visit
 from loop_pipeline_tests.knowledge.conversations import feedback, talk, tool
@@ -114,31 +112,6 @@ def test_a_change_that_successful_runs_refused_is_warned_of_with_that_change(sto
     learn(store, *refused, *(visit(n, asked, *shop.cancel(n), reward=0) for n in (3, 4)), cancelling(5))
     (pitfall,) = tagged(store, "pitfall")
     assert pitfall.startswith("Pitfall (cancel_order): failed runs called cancel_order where successful runs")
-
-
-def test_rules_are_kept_once_and_one_users_line_is_theirs(store):
-    own = shop.PROMPT + "- This customer must never be sent nuts.\n<advice>\nYou must hurry.\n</advice>"
-    logs = [cancelling(1), moving(2), visit(3, "Cancel it.", *shop.identify(3), *shop.cancel(3), prompt=own)]
-    for log in logs[:2]:
-        described = {"name": "get_order", "description": "Reads an order. The id must start with a hash sign."}
-        log[0]["metadata"] = {"tools": [{"type": "function", "function": described}]}
-    learn(store, *logs)
-    assert store.column("SELECT (owner, text) FROM knowledge WHERE has(tags, 'rule') ORDER BY owner, text") == [
-        ("", "Addresses: Never change an address without the postcode."),
-        ("", "Cancel an order: An order can be cancelled only while it is pending."),
-        ("", "get_order: The id must start with a hash sign."),
-        ("u3", "Addresses: This customer must never be sent nuts."),
-    ]
-
-
-def test_a_rule_with_a_newer_figure_ends_the_older_and_rules_can_be_turned_off(store):
-    def under(n, days):
-        return visit(n, "Cancel it.", *shop.cancel(n), prompt=f"Refunds must be paid within {days} days.")
-
-    learn(store, under(1, 30), under(2, 30), under(3, 14), under(4, 14))
-    assert tagged(store, "rule") == ["Refunds must be paid within 14 days."]
-    learn(open_store(Settings(learn_operator_rules=False)), under(5, 14))
-    assert tagged(store, "rule") == []
 
 
 def test_commands_of_one_shell_are_told_apart(store):

@@ -1,4 +1,4 @@
-"""Turns the stored runs into entries: procedures, their pitfalls, and the operator's rules.
+"""Turns the stored runs into entries: procedures and their pitfalls.
 
 Each of these sums up many conversations, so each is claimed by a unit of its own, which has no events.
 """
@@ -15,7 +15,6 @@ from loop_pipeline.advice.procedures.model import Example
 from loop_pipeline.advice.procedures.pitfalls import find_pitfalls
 from loop_pipeline.advice.procedures.procedure import sum_up
 from loop_pipeline.advice.procedures.requests import TermSpace
-from loop_pipeline.advice.procedures.rules import RuleIndex, standing_rules
 from loop_pipeline.advice.procedures.texts import pitfall_text, procedure_text
 from loop_pipeline.engine.stage import Report
 from loop_pipeline.hashing import content_id
@@ -41,7 +40,6 @@ FROM knowledge_units WHERE startsWith(unit_id, {prefix:String})
 GROUP BY unit_id HAVING notEmpty(argMax(knowledge_ids, revision)) OR notEmpty(in_doubt)
 """
 _ERASED_RUNS = f"SELECT count() FROM task_runs WHERE NOT {TASK_RUNS.remembered}"
-_SOURCES_OF_A_RULE = 20
 
 
 def write_entries(store: Store, revision: datetime, chat: Chat | None, *, ask: bool = True) -> Report:
@@ -51,20 +49,9 @@ def write_entries(store: Store, revision: datetime, chat: Chat | None, *, ask: b
     space = TermSpace([each.run.request for each in examples])
     procedures = [found for group in stored.by_procedure(examples).values() if (found := sum_up(group, space))]
     worded = purposes(store, chat, procedures, report.counts, ask=ask) if chat and procedures else {}
-    rules = standing_rules(stored.rules_over(store, examples), examples) if store.settings.learn_operator_rules else []
-    book, pitfalls = RuleIndex(rules), find_pitfalls(examples, space)
+    pitfalls = find_pitfalls(examples, space)
 
-    claims = [
-        _claim(
-            each.knowledge_id,
-            each.text,
-            "document",
-            ["rule", "operator"],
-            each.examples[:_SOURCES_OF_A_RULE],
-            each.owner,
-        )
-        for each in rules
-    ]
+    claims: list[Claim] = []
     rows: list[dict[str, Any]] = []
     for procedure in procedures:
         known, tools = procedure.knowledge_id, [call.tool for call in procedure.calls]
@@ -77,20 +64,19 @@ def write_entries(store: Store, revision: datetime, chat: Chat | None, *, ask: b
             for pitfall in pitfalls
             if pitfall.procedure_id == known and (said := pitfall_text(pitfall, procedure))
         ]
-        cited = book.bearing_on(goal_tools, procedure.profile, {each.unit_id for each in procedure.examples})
         claims += [entry, *warnings]
         rows.append(
             vars(counts[known])
-            | {"tools": tools, "rule_ids": cited, "pitfall_ids": [each.knowledge_id for each in warnings]}
+            | {"tools": tools, "pitfall_ids": [each.knowledge_id for each in warnings]}
             | {"renewed_at": entry.renewed_at, "revision": revision}
         )
 
     erased = forgotten_among(store, {claim.knowledge_id for claim in claims}, "knowledge")
     for row in rows:
-        row |= {name: [each for each in row[name] if each not in erased] for name in ("rule_ids", "pitfall_ids")}
+        row |= {name: [each for each in row[name] if each not in erased] for name in ("pitfall_ids",)}
     _write(store, [claim for claim in claims if claim.knowledge_id not in erased], revision)
     store.insert("procedure_rows", rows)
-    report.counts.update(procedures=len(rows), pitfalls=len(claims) - len(rows) - len(rules), rules=len(rules))
+    report.counts.update(procedures=len(rows), pitfalls=len(claims) - len(rows))
     return report
 
 

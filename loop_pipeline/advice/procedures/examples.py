@@ -7,7 +7,7 @@ from loop_pipeline.advice.procedures.model import Example, TaskRun
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import PLACEHOLDER, is_forgotten
 from loop_pipeline.store.sql import compose
-from loop_pipeline.store.tables.procedures import CALL_SEQUENCES, TASK_RUNS
+from loop_pipeline.store.tables.procedures import TASK_RUNS
 
 RUNS_OF_EACH, RUNS_IN_ALL = 100, 3_000
 """These bound the cost of learning and of advice, however many conversations there are."""
@@ -42,10 +42,6 @@ _READ = """
 SELECT unit_id, user_ids, knowledge_ids, outcomes, runs, occurred_at, renewed_at FROM task_runs FINAL
 WHERE unit_id IN units ORDER BY occurred_at DESC, unit_id
 """
-_RULES = f"""
-SELECT rules, groupArray(unit_id) AS unit_ids FROM call_sequences FINAL
-WHERE unit_id IN units AND {CALL_SEQUENCES.remembered} GROUP BY rules
-"""
 
 
 @dataclass(frozen=True)
@@ -78,12 +74,6 @@ def latest_examples(store: Store) -> list[Example]:
         )
         if (row["unit_id"], number) in chosen
     ]
-
-
-def rules_over(store: Store, examples: list[Example]) -> dict[str, list[str]]:
-    """By conversation."""
-    rows = store.query(_RULES, units={each.unit_id for each in examples})
-    return defaultdict(list, {unit_id: row["rules"] for row in rows for unit_id in row["unit_ids"]})
 
 
 def by_procedure(examples: list[Example]) -> dict[str, list[Example]]:

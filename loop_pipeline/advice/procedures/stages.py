@@ -7,7 +7,6 @@ from typing import Any
 
 from loop_pipeline.advice.procedures.entries import write_entries
 from loop_pipeline.advice.procedures.model import CallSequence
-from loop_pipeline.advice.procedures.rules import rules_in
 from loop_pipeline.advice.reading.call_sequences import read_sequence
 from loop_pipeline.advice.reading.reviews import STEP, Correction, read_corrections
 from loop_pipeline.advice.reading.roles import votes
@@ -70,7 +69,7 @@ def procedure_stages(store: Store, settings: Settings, chat: Chat | None = None)
         Stage("call_sequences", _CONVERSATIONS, partial(_read, store), VERSION, batch_size=2_000),
         _over_all(store, "action_roles", _ALL_CALL_SEQUENCES, partial(_decide_roles, store), VERSION),
         Stage("task_runs", _CALL_SEQUENCES_AND_ROLES, partial(_cut, store), VERSION, batch_size=2_000, derived=True),
-        _over_all(store, "procedures", _ALL_RUNS, sum_up, f"{VERSION}/{wording}/{settings.learn_operator_rules:d}"),
+        _over_all(store, "procedures", _ALL_RUNS, sum_up, f"{VERSION}/{wording}"),
     ]
 
 
@@ -117,7 +116,6 @@ def _sequence_row(trace: Run, saved: Correction | None) -> dict[str, Any] | None
         "actions": list(voted),
         "votes": list(voted.values()),
         "sequence": sequence.model_dump_json(exclude_defaults=True),
-        "rules": rules_in(trace),
         "occurred_at": trace.events[-1].timestamp,
         "renewed_at": max([event.ingested_at for event in trace.events] + ([saved.corrected_at] if saved else [])),
     }

@@ -36,7 +36,6 @@ class Templates:
     reason: str = " Reason: {}"
     record: str = "Runs so far: {} succeeded, {} failed."
     untried: str = "No run has succeeded with it yet, so check each step against the rules."
-    rules: str = "Rules:"
     pitfalls: str = "Pitfalls:"
 
 
@@ -65,7 +64,6 @@ _IN_JAPANESE = Templates(
     reason="理由: {}",
     record="成功 {} 回、失敗 {} 回。",
     untried="まだ成功した例がありません。各手順をルールと照らし合わせてください。",
-    rules="ルール:",
     pitfalls="注意:",
 )
 _LANGUAGES = Templates(), _IN_JAPANESE

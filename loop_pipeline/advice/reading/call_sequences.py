@@ -7,7 +7,6 @@ from typing import Any
 
 from loop_pipeline.advice.procedures.model import AGENT, USER, Advised, CallSequence, Message, Review, Step
 from loop_pipeline.advice.procedures.requests import plain_request, quotable
-from loop_pipeline.advice.procedures.rules import descriptions_in
 from loop_pipeline.runs.calls import ToolCall
 from loop_pipeline.runs.commands import Command, command_line, commands_in
 from loop_pipeline.runs.injected import split_injected
@@ -66,6 +65,12 @@ def read_sequence(trace: Run, masker: Masker, reviews: dict[str, Review]) -> Cal
         sequence.descriptions[tool] = masker.mask(sentences(" ".join(described[tool].split()))[0][:300])
     sequence.about_records = known.records
     return sequence
+
+
+def descriptions_in(trace: Run) -> dict[str, str]:
+    tools = (tool for tool in trace.tools if isinstance(tool, dict)) if isinstance(trace.tools, list) else ()
+    functions = (function for tool in tools if isinstance(function := tool.get("function", tool), dict))
+    return {str(each.get("name")): text for each in functions if (text := str(each.get("description") or "").strip())}
 
 
 class _Known:
