@@ -23,8 +23,8 @@ from clickhouse_connect.driver import Client
 from fastapi.testclient import TestClient
 
 from benchmarks.harness import history
-from loop_pipeline.defs import runs
-from loop_pipeline.defs.checks import Subject
+from loop_pipeline.defs import dagster_runs
+from loop_pipeline.defs.checks import AssetState
 from loop_pipeline.defs.launch import open_instance, run_pending
 from loop_pipeline.defs.location import build_definitions, build_graph, stages_by_asset
 from loop_pipeline.engine.days import today
@@ -49,7 +49,7 @@ class Home:
         os.environ["LOOP_HOME"] = str(path)
         self.store = open_store(Settings())
         self.defs, self.instance = build_definitions(), open_instance(self.store.settings)
-        self.nodes = build_graph().nodes.values()
+        self.graph = build_graph()
         self.web = TestClient(create_app(self.store.settings), "http://127.0.0.1")
         self.cursor: str | None = None
         self.entry = self.store.value("SELECT knowledge_id FROM knowledge WHERE text LIKE '%Service svc7 %' LIMIT 1")
@@ -79,10 +79,10 @@ class Home:
         history.settle(self.store)
 
     def check(self) -> None:
-        for node in self.nodes:
-            subject = Subject(node, self.store, self.instance)
-            for check in node.checks:
-                check(subject)
+        for node in self.graph.nodes.values():
+            state = AssetState(node, self.store, self.instance)
+            for check in self.graph.checks[node.key]:
+                check(state)
 
     def forget(self, kind: str) -> None:
         target = history.trace_id(self.block, 0) if kind == "trace" else f"user-{self.block}-0"
@@ -110,7 +110,7 @@ CASES: dict[str, tuple[Callable[[Home], object], Callable[[Home], object]]] = {
     "All asset checks": (Home.record_verdicts, Home.check),
     "The hourly reconciliation's scan": (
         lambda home: history.settle(home.store),
-        lambda h: run_stages(h.store, Scope(since=h.store.now() - runs.RECENT)),
+        lambda h: run_stages(h.store, Scope(since=h.store.now() - dagster_runs.RECENT)),
     ),
     **{f"The page {path}": (Home.log_and_process, page(path)) for path in _PAGES},  # so that no cache serves them
     "`forget` of a trace": (Home.log_and_process, lambda home: home.forget("trace")),

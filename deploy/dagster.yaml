@@ -45,5 +45,5 @@ python_logs:
 
 # What a library prints may hold logged text, and `loop forget` cannot reach Dagster's copy.
 compute_logs:
-  module: dagster._core.storage.noop_compute_log_manager
+  module: dagster.core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager

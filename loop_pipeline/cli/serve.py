@@ -47,9 +47,9 @@ def up(
 
 @contextmanager
 def _dagster(settings: Settings) -> Iterator[None]:
+    from loop_pipeline.defs.dagster_runs import fail_launched_runs
     from loop_pipeline.defs.express import express_lane
     from loop_pipeline.defs.launch import WORKSPACE, open_instance
-    from loop_pipeline.defs.runs import fail_launched_runs
     from loop_pipeline.store.embedded.engine import free_port
 
     if free_port(settings.dagster_port) != settings.dagster_port or settings.dagster_port == settings.port:

@@ -1,1 +1,1 @@
-"""All that imports Dagster. The graph is stated in `groups/`, and jobs, sensors and checks are derived from it."""
+"""All that imports Dagster. The assets are in `assets/`; their jobs, sensors and check steps are derived from them."""

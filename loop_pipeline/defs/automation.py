@@ -9,13 +9,14 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
 import dagster as dg
-from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition as Job
 
-from loop_pipeline.defs import runs
+from loop_pipeline.defs import dagster_runs
 from loop_pipeline.defs.catalog import catalog_state, reason_to_run, update_catalog
-from loop_pipeline.defs.graph import Graph, Node
+from loop_pipeline.defs.graph import AssetGraph
+from loop_pipeline.defs.incremental import AssetNode
 from loop_pipeline.engine.days import days_of, partition_of, ranges, today
 from loop_pipeline.engine.ledger import Backlog
 from loop_pipeline.engine.runner import catch_up
@@ -24,14 +25,16 @@ from loop_pipeline.ingest.live.intake import flush_outbox
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
 
+Job = Any
+"""Dagster does not export the type that `define_asset_job` returns."""
 MAX_DOUBLINGS = 6
 SWEEP_SECONDS = 7 * 24 * 3600
 PATIENCE_SECONDS = 15 * 60
 _RETRY = dg.RetryPolicy(max_retries=3, delay=20, backoff=dg.Backoff.EXPONENTIAL)  # or it waits for its next turn
 
 
-def build_automation(graph: Graph) -> dg.Definitions:
-    settings, watched = graph.settings, graph.watched()
+def build_automation(graph: AssetGraph) -> dg.Definitions:
+    settings, watched = graph.settings, graph.incremental()
     inbox = [node for node in watched if node.spec.group_name == "logs"]
     datasets = [node for node in watched if node.spec.group_name == "training" and not node.daily]
     derived = [node for node in watched if node not in inbox + datasets]
@@ -69,7 +72,9 @@ def build_automation(graph: Graph) -> dg.Definitions:
     return dg.Definitions(jobs=jobs, sensors=[*sensors, _catalog_sensor(graph, scheduled)], schedules=schedules)
 
 
-def _job(name: str, purpose: str, assets: list[Node] | dg.AssetSelection, retry: dg.RetryPolicy | None = None) -> Job:
+def _job(
+    name: str, purpose: str, assets: list[AssetNode] | dg.AssetSelection, retry: dg.RetryPolicy | None = None
+) -> Job:
     selection = [node.key for node in assets] if isinstance(assets, list) else assets
     # One process a run: a process for each step would import everything, and load the model, again.
     return dg.define_asset_job(
@@ -78,7 +83,10 @@ def _job(name: str, purpose: str, assets: list[Node] | dg.AssetSelection, retry:
 
 
 def _schedule(
-    name: str, cron: str, job: Job, tags: Callable[[dg.DagsterInstance], dict[str, str]] = lambda _: {runs.MODE: "live"}
+    name: str,
+    cron: str,
+    job: Job,
+    tags: Callable[[dg.DagsterInstance], dict[str, str]] = lambda _: {dagster_runs.MODE: "live"},
 ) -> dg.ScheduleDefinition:
     def request(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         last = context.instance.get_runs(dg.RunsFilter(tags={"dagster/schedule_name": name}), limit=1)
@@ -99,13 +107,13 @@ def _schedule(
 
 def _reconciliation_tags(settings: Settings, instance: dg.DagsterInstance) -> dict[str, str]:
     """Comparing all rows costs more as the store grows, so most runs keep to those that were stored in the last day."""
-    sweeps = dg.RunsFilter(statuses=[runs.Status.SUCCESS], tags={runs.MODE: "reconcile"})
+    sweeps = dg.RunsFilter(statuses=[dg.DagsterRunStatus.SUCCESS], tags={dagster_runs.MODE: "reconcile"})
     swept = any(time.time() - (last.end_time or 0) < SWEEP_SECONDS for last in instance.get_run_records(sweeps, 1))
     recounted = Days(partition_of(settings, today() - timedelta(days=1)), today())
-    return {runs.MODE: "recent" if swept else "reconcile", **runs.range_tags(recounted)}
+    return {dagster_runs.MODE: "recent" if swept else "reconcile", **dagster_runs.range_tags(recounted)}
 
 
-def _catalog_sensor(graph: Graph, scheduled: dict[dg.AssetKey, Job]) -> dg.SensorDefinition:
+def _catalog_sensor(graph: AssetGraph, scheduled: dict[dg.AssetKey, Job]) -> dg.SensorDefinition:
     @dg.sensor(
         jobs=list(scheduled.values()),
         minimum_interval_seconds=3 * graph.settings.sensor_interval_seconds,
@@ -118,7 +126,7 @@ def _catalog_sensor(graph: Graph, scheduled: dict[dg.AssetKey, Job]) -> dg.Senso
         noted = update_catalog(graph, store, context.instance, changed=state != context.cursor)
         context.update_cursor(state)
         due = [
-            dg.RunRequest(reason, job_name=job.name, tags={runs.MODE: "live"})
+            dg.RunRequest(reason, job_name=job.name, tags={dagster_runs.MODE: "live"})
             for key, job in scheduled.items()
             if (reason := reason_to_run(graph, graph.nodes[key], context.instance))
         ]
@@ -129,10 +137,10 @@ def _catalog_sensor(graph: Graph, scheduled: dict[dg.AssetKey, Job]) -> dg.Senso
     return catalog_sensor
 
 
-def _sensor(name: str, graph: Graph, nodes: list[Node], job: str, watched: str) -> dg.SensorDefinition:
+def _sensor(name: str, graph: AssetGraph, nodes: list[AssetNode], job: str, watched: str) -> dg.SensorDefinition:
     def tick(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         settings = graph.loop.settings()
-        runs.fail_dead_runs(context.instance)
+        dagster_runs.fail_dead_runs(context.instance)
         if reason := _reason_to_wait(context.instance, name, settings):
             return dg.SkipReason(reason)
         return _request(nodes, context.instance, settings) or dg.SkipReason(f"No {watched}.")
@@ -147,7 +155,7 @@ def _sensor(name: str, graph: Graph, nodes: list[Node], job: str, watched: str) 
     )
 
 
-def _request(nodes: list[Node], instance: dg.DagsterInstance, settings: Settings) -> dg.RunRequest | None:
+def _request(nodes: list[AssetNode], instance: dg.DagsterInstance, settings: Settings) -> dg.RunRequest | None:
     """A run of the assets that have work, and of those downstream, over the days that have waited longest."""
     flush_outbox(store := open_store(settings))
     stages = {node.key: node.stages_on(store) for node in nodes}
@@ -155,7 +163,7 @@ def _request(nodes: list[Node], instance: dg.DagsterInstance, settings: Settings
     measured = catch_up(store, list(distinct.values()))
     backlogs = {key: sum((measured[stage.name] for stage in each), Backlog()) for key, each in stages.items()}
     partitions = _longest_waiting_range(settings, sum((backlogs[n.key] for n in nodes if n.daily), Backlog()))
-    days, selected = days_of(settings, partitions), list[Node]()
+    days, selected = days_of(settings, partitions), list[AssetNode]()
     for node in nodes:
         backlog = backlogs[node.key]
         if node.daily:
@@ -166,7 +174,11 @@ def _request(nodes: list[Node], instance: dg.DagsterInstance, settings: Settings
             selected.append(node)
     if not selected:
         return None
-    tags = {runs.MODE: "live"} | runs.NO_RETRY | (runs.range_tags(partitions) if any(n.daily for n in nodes) else {})
+    tags = (
+        {dagster_runs.MODE: "live"}
+        | dagster_runs.NO_RETRY
+        | (dagster_runs.range_tags(partitions) if any(n.daily for n in nodes) else {})
+    )
     return dg.RunRequest(asset_selection=[node.key for node in selected], tags=tags)
 
 
@@ -177,7 +189,7 @@ def _longest_waiting_range(settings: Settings, backlog: Backlog) -> Days:
     return next(days for days in ranges(partitions) if partitions[0] in days)
 
 
-def _last_run_failed(instance: dg.DagsterInstance, node: Node) -> bool:
+def _last_run_failed(instance: dg.DagsterInstance, node: AssetNode) -> bool:
     planned = instance.get_latest_planned_materialization_info(node.key)
     run = planned and instance.get_run_by_id(planned.run_id)
     return bool(run and run.is_failure)
@@ -200,6 +212,6 @@ def _reason_to_wait(instance: dg.DagsterInstance, sensor: str, settings: Setting
 
 def _is_going(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     """Failing a run that never starts is for Dagster's run monitoring. Where that is off, we only stop waiting."""
-    if run.status == runs.Status.STARTING:
+    if run.status == dg.DagsterRunStatus.STARTING:
         return time.time() - (instance.get_run_stats(run.run_id).launch_time or time.time()) < PATIENCE_SECONDS
     return not run.is_finished

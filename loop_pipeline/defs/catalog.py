@@ -9,11 +9,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dagster as dg
-from dagster._core.definitions import data_version as tags
-from dagster._core.storage.dagster_run import NOT_FINISHED_STATUSES
 
-from loop_pipeline.defs.checks import WARN, Subject
-from loop_pipeline.defs.graph import UNCHANGING, Graph, Node
+from loop_pipeline.defs.checks import WARN, AssetState, Check
+from loop_pipeline.defs.graph import AssetGraph
+from loop_pipeline.defs.incremental import UNCHANGING, AssetNode, data_version, has_large_input
 from loop_pipeline.defs.metadata import ROW_COUNT
 from loop_pipeline.engine.days import partition_of, today
 from loop_pipeline.engine.health import backlog
@@ -25,9 +24,12 @@ from loop_pipeline.store.tables.training import CORRECTION_LOG
 
 SECONDS_PER_TICK = 10
 MATERIALIZED = dg.DagsterEventType.ASSET_MATERIALIZATION
+CODE_VERSION, DATA_VERSION = "dagster/code_version", "dagster/data_version"
+INPUT_VERSION = "dagster/input_data_version/{}"
+_UNFINISHED = [status for status in dg.DagsterRunStatus if status.name not in ("SUCCESS", "FAILURE", "CANCELED")]
 
 
-def catalog_state(graph: Graph, store: Store, instance: dg.DagsterInstance) -> str:
+def catalog_state(graph: AssetGraph, store: Store, instance: dg.DagsterInstance) -> str:
     """While this stays the same there is nothing to note, and looking would read Dagster's whole history."""
     written = sorted(store.sizes([LEDGER.name, EVENTS.name, CORRECTION_LOG.name]).items())
     latest = instance.get_asset_records(list(graph.nodes))
@@ -37,48 +39,48 @@ def catalog_state(graph: Graph, store: Store, instance: dg.DagsterInstance) -> s
     return content_id(str(today()), written, noted, ends, versions)
 
 
-def update_catalog(graph: Graph, store: Store, instance: dg.DagsterInstance, changed: bool = True) -> int:
+def update_catalog(graph: AssetGraph, store: Store, instance: dg.DagsterInstance, changed: bool = True) -> int:
     """Returns how many days and assets it noted. The next call goes on with what this one had no time for."""
     deadline, noted = time.monotonic() + SECONDS_PER_TICK, 0
     for node in graph.nodes.values():
-        subject = Subject(node, store, instance)
-        for event in (_days_to_note if node.daily else _table_to_note)(graph, subject) if changed else ():
+        asset = AssetState(node, store, instance)
+        for event in (_days_to_note if node.daily else _table_to_note)(graph, asset) if changed else ():
             instance.report_runless_asset_event(event)
             noted += 1
             if time.monotonic() > deadline:
                 break
-        _renew_checks(subject)
+        _renew_checks(asset, graph.checks[node.key])
         if noted and time.monotonic() > deadline:
             break
     return noted
 
 
-def reason_to_run(graph: Graph, node: Node, instance: dg.DagsterInstance) -> str | None:
+def reason_to_run(graph: AssetGraph, node: AssetNode, instance: dg.DagsterInstance) -> str | None:
     """For an asset without a ledger: why Dagster shows it as missing or unsynced. One reason deserves one run."""
     inputs = [key for key in node.parents if not graph.nodes[key].daily]  # it compares no others
     events = instance.get_latest_materialization_events([node.key, *inputs])
-    wanted = {tags.CODE_VERSION_TAG: node.spec.code_version}
+    wanted = {CODE_VERSION: node.spec.code_version}
     for key in inputs:
         if not (event := events.get(key)):
             return None
-        wanted[tags.get_input_data_version_tag(key)] = (event.tags or {}).get(tags.DATA_VERSION_TAG)
+        wanted[INPUT_VERSION.format(key.to_user_string())] = (event.tags or {}).get(DATA_VERSION)
     last = events.get(node.key)
     if last and wanted.items() <= (last.tags or {}).items():
         return None
     return f"{node.key.to_user_string()} after {last and last.run_id} for {list(wanted.values())}"
 
 
-def _days_to_note(graph: Graph, asset: Subject) -> Iterator[dg.AssetMaterialization]:
+def _days_to_note(graph: AssetGraph, asset: AssetState) -> Iterator[dg.AssetMaterialization]:
     node, store, log = asset.node, asset.store, asset.instance.event_log_storage
-    assert node.output
-    versions = log.get_latest_tags_by_partition(node.key, MATERIALIZED, [tags.DATA_VERSION_TAG])
+    assert node.work.output
+    versions = log.get_latest_tags_by_partition(node.key, MATERIALIZED, [DATA_VERSION])
     attempts = log.get_latest_asset_partition_materialization_attempts_without_materializations(node.key)
     order = log.get_latest_storage_id_by_partition(node.key, MATERIALIZED)
     parents = [graph.nodes[key] for key in node.parents if graph.nodes[key].daily]
     all_days = set(graph.days.get_partition_keys())
 
     code = f"{node.spec.code_version}@"
-    current = {day for day, tagged in versions.items() if tagged[tags.DATA_VERSION_TAG].startswith(code)}
+    current = {day for day, tagged in versions.items() if tagged[DATA_VERSION].startswith(code)}
     behind = all_days - (current - attempts.keys())
     for parent in parents:
         upstream = log.get_latest_storage_id_by_partition(parent.key, MATERIALIZED)
@@ -91,58 +93,57 @@ def _days_to_note(graph: Graph, asset: Subject) -> Iterator[dg.AssetMaterializat
     behind -= {day for day, (run_id, _) in attempts.items() if run_id in going}
     pending = backlog(store, [stage for each in (*parents, node) for stage in each.stages_on(store)])
     if days := sorted(behind - {str(partition_of(store.settings, day)) for day in pending.days}):
-        provenance, described = _provenance(graph, asset), node.output.by_day(store, days)
+        provenance, described = _provenance(graph, asset), node.work.output.by_day(store, days)
         yield from (_note(node, metadata, provenance, day) for day, metadata in described.items())
 
 
-def _table_to_note(graph: Graph, asset: Subject) -> Iterator[dg.AssetMaterialization]:
+def _table_to_note(graph: AssetGraph, asset: AssetState) -> Iterator[dg.AssetMaterialization]:
     node, instance = asset.node, asset.instance
-    if not node.output:
+    if not node.work.output:
         return
     event = instance.get_latest_materialization_event(node.key)
     if (last := event and event.asset_materialization) and ROW_COUNT in last.metadata:
-        same_code = (last.tags or {}).get(tags.CODE_VERSION_TAG) == node.spec.code_version
+        same_code = (last.tags or {}).get(CODE_VERSION) == node.spec.code_version
         if same_code and (
-            node.is_large(asset.store) or last.metadata[ROW_COUNT].value == node.output.count(asset.store)
+            has_large_input(asset.store, node.stages_on(asset.store))
+            or last.metadata[ROW_COUNT].value == node.work.output.count(asset.store)
         ):
             return
     planned = instance.get_latest_planned_materialization_info(node.key)
     if not (asset.health.pending or asset.health.stale or (planned and planned.run_id in _unfinished_runs(instance))):
-        yield _note(node, node.output.whole(asset.store), _provenance(graph, asset))
+        yield _note(node, node.work.output.whole(asset.store), _provenance(graph, asset))
 
 
 def _note(
-    node: Node, metadata: Mapping[str, Any], provenance: dict[str, str], day: str | None = None
+    node: AssetNode, metadata: Mapping[str, Any], provenance: dict[str, str], day: str | None = None
 ) -> dg.AssetMaterialization:
     return dg.AssetMaterialization(node.key, "Nothing is pending.", metadata, partition=day, tags=provenance)
 
 
-def _provenance(graph: Graph, asset: Subject) -> dict[str, str]:
+def _provenance(graph: AssetGraph, asset: AssetState) -> dict[str, str]:
     """The tags that a run would leave, from which Dagster tells what is unsynced."""
     provenance = {
-        tags.CODE_VERSION_TAG: str(asset.node.spec.code_version),
-        tags.DATA_VERSION_TAG: asset.node.data_version(asset.store).value,
-        tags.DATA_VERSION_IS_USER_PROVIDED_TAG: "true",
+        CODE_VERSION: str(asset.node.spec.code_version),
+        DATA_VERSION: data_version(asset.node.spec, asset.store, asset.node.stages_on(asset.store)).value,
+        "dagster/data_version_is_user_provided": "true",
     }
     for key in asset.node.parents:
         event = asset.instance.get_latest_materialization_event(key)
-        version = tags.extract_data_version_from_entry(event) if event and graph.nodes[key].parents else None
-        provenance[tags.get_input_data_version_tag(key)] = (version or UNCHANGING).value
-        provenance[tags.get_input_event_pointer_tag(key)] = tags.NULL_EVENT_POINTER
+        version = (event.tags or {}).get(DATA_VERSION) if event and graph.nodes[key].parents else None
+        provenance[INPUT_VERSION.format(key.to_user_string())] = version or UNCHANGING.value
+        provenance[f"dagster/input_event_pointer/{key.to_user_string()}"] = "NULL"
     return provenance
 
 
-def _renew_checks(asset: Subject) -> None:
+def _renew_checks(asset: AssetState, checks: list[Check]) -> None:
     """The UI blanks a verdict that is older than its asset. And a warning may be cured with no run."""
     node, instance = asset.node, asset.instance
-    if not (node.checks and (materialized := instance.get_latest_materialization_event(node.key))):
+    if not (checks and (materialized := instance.get_latest_materialization_event(node.key))):
         return
-    keys = [dg.AssetCheckKey(node.key, check.__name__) for check in node.checks]
-    records, going = (
-        instance.event_log_storage.get_latest_asset_check_execution_by_key(keys),
-        _unfinished_runs(instance),
-    )
-    for key, check in zip(keys, node.checks, strict=True):
+    keys = [dg.AssetCheckKey(node.key, check.__name__) for check in checks]
+    records = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
+    going = _unfinished_runs(instance)
+    for key, check in zip(keys, checks, strict=True):
         record = records.get(key)
         if materialized.run_id in going or (record and record.run_id in going):
             continue
@@ -156,4 +157,4 @@ def _renew_checks(asset: Subject) -> None:
 
 
 def _unfinished_runs(instance: dg.DagsterInstance) -> set[str]:
-    return {run.run_id for run in instance.get_runs(dg.RunsFilter(statuses=NOT_FINISHED_STATUSES))}
+    return {run.run_id for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))}

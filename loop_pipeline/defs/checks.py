@@ -4,26 +4,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dagster as dg
 
+from loop_pipeline.defs.incremental import AssetNode
 from loop_pipeline.defs.resources import LoopResource
 from loop_pipeline.engine.health import Health, health
 from loop_pipeline.store import Store
 
-if TYPE_CHECKING:
-    from loop_pipeline.defs.graph import Node
-
-Verdict = dg.AssetCheckResult
 WARN = dg.AssetCheckSeverity.WARN
 
 
 @dataclass
-class Subject:
-    """An asset, as its checks see it."""
+class AssetState:
+    """What a check is given: an asset, the store and Dagster's instance."""
 
-    node: "Node"
+    node: AssetNode
     store: Store
     instance: dg.DagsterInstance
 
@@ -41,42 +38,42 @@ class Subject:
         return evaluation.metadata[name].value if evaluation and name in evaluation.metadata else None
 
 
-Check = Callable[[Subject], Verdict]
+Check = Callable[[AssetState], dg.AssetCheckResult]
 """Its name and docstring are the check's name and description."""
 
 
-def backlog_is_recent(asset: Subject) -> Verdict:
+def backlog_is_recent(asset: AssetState) -> dg.AssetCheckResult:
     """No work has waited longer than LOOP_MAX_BACKLOG_MINUTES."""
     since = asset.health.waiting_since
     minutes = (asset.store.now() - since) / timedelta(minutes=1) if since else 0.0
     metadata = {"pending": asset.health.pending, "oldest_minutes": round(minutes, 1)}
-    return Verdict(passed=minutes <= asset.store.settings.max_backlog_minutes, metadata=metadata)
+    return dg.AssetCheckResult(passed=minutes <= asset.store.settings.max_backlog_minutes, metadata=metadata)
 
 
-def nothing_set_aside(asset: Subject) -> Verdict:
+def nothing_set_aside(asset: AssetState) -> dg.AssetCheckResult:
     """No unit kept failing. `loop status` says which did, and why. Cure the cause, then `loop run --retry`."""
-    return Verdict(passed=not asset.health.set_aside, metadata={"set_aside": asset.health.set_aside})
+    return dg.AssetCheckResult(passed=not asset.health.set_aside, metadata={"set_aside": asset.health.set_aside})
 
 
-def nothing_stale(asset: Subject) -> Verdict:
+def nothing_stale(asset: AssetState) -> dg.AssetCheckResult:
     """Nothing was made by other rules, or another prompt or model. A backfill redoes what was."""
-    return Verdict(passed=not asset.health.stale, severity=WARN, metadata={"stale": asset.health.stale})
+    return dg.AssetCheckResult(passed=not asset.health.stale, severity=WARN, metadata={"stale": asset.health.stale})
 
 
-WORK_CHECKS = [backlog_is_recent, nothing_set_aside]
+WORK_CHECKS: list[Check] = [backlog_is_recent, nothing_set_aside]
 
 
-def checks_step(node: "Node") -> dg.AssetChecksDefinition:
+def checks_step(node: AssetNode, checks: list[Check]) -> dg.AssetChecksDefinition:
     """One step for all of an asset's checks. It follows the asset in every run."""
-    specs = [dg.AssetCheckSpec(check.__name__, asset=node.key, description=check.__doc__) for check in node.checks]
+    specs = [dg.AssetCheckSpec(check.__name__, asset=node.key, description=check.__doc__) for check in checks]
 
     @dg.multi_asset_check(name=f"{node.key.to_python_identifier()}_checks", specs=specs, can_subset=True)
-    def run_checks(context: dg.AssetCheckExecutionContext, loop: LoopResource) -> Iterator[Verdict]:
+    def run_checks(context: dg.AssetCheckExecutionContext, loop: LoopResource) -> Iterator[dg.AssetCheckResult]:
         selected = {key.name for key in context.selected_asset_check_keys}
         with loop.open(context) as store:
-            subject = Subject(node, store, context.instance)
-            for check in node.checks:
+            state = AssetState(node, store, context.instance)
+            for check in checks:
                 if check.__name__ in selected:
-                    yield check(subject)._replace(asset_key=node.key, check_name=check.__name__)
+                    yield check(state)._replace(asset_key=node.key, check_name=check.__name__)
 
     return run_checks

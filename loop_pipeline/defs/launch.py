@@ -16,7 +16,7 @@ import dagster as dg
 import yaml
 from filelock import FileLock
 
-from loop_pipeline.defs import runs
+from loop_pipeline.defs import dagster_runs
 from loop_pipeline.defs.location import build_definitions, build_graph, stages_by_asset
 from loop_pipeline.engine.days import MIN_GAP_DAYS, partition_of, ranges, today
 from loop_pipeline.engine.health import backlog
@@ -31,7 +31,7 @@ WORKSPACE = Path(__file__).with_name("workspace.yaml")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LaunchedRun:
     run_id: str
     job: str
     days: Days | None
@@ -46,7 +46,7 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
     with FileLock(home / "setup.lock"):  # Dagster cannot create its SQLite files from two processes at once
         _complete_config(home / "dagster.yaml", ours=home == settings.home / "dagster")
         instance = dg.DagsterInstance.from_config(str(home))
-        runs.fail_dead_runs(instance)
+        dagster_runs.fail_dead_runs(instance)
     return instance
 
 
@@ -62,7 +62,7 @@ def _complete_config(path: Path, ours: bool) -> None:
             path.write_text("\n\n".join([config.rstrip(), *lacking]), "utf-8")
 
 
-def run_pending(settings: Settings, mode: runs.Mode = "live", checks: bool = True) -> list[Outcome]:
+def run_pending(settings: Settings, mode: dagster_runs.Mode = "live", checks: bool = True) -> list[LaunchedRun]:
     """Materialize all that is pending."""
     flush_outbox(store := open_store(settings))
 
@@ -71,7 +71,7 @@ def run_pending(settings: Settings, mode: runs.Mode = "live", checks: bool = Tru
         return ranges(partition_of(settings, day) for day in backlog(store, daily).days)
 
     with open_instance(settings) as instance:
-        launch = _Launcher(instance, {runs.MODE: mode}, checks=checks)
+        launch = _Launcher(instance, {dagster_runs.MODE: mode}, checks=checks)
         derived = {key.path[-1] for key in launch.job("process_events").asset_layer.executable_asset_keys}
         if any(path.is_file() for path in settings.inbox.rglob("*")):  # their days are known only once they are read
             launch("read_inbox")
@@ -84,7 +84,7 @@ def run_pending(settings: Settings, mode: runs.Mode = "live", checks: bool = Tru
     return launch.outcomes
 
 
-def backfill(settings: Settings, first: date, last: date, force: bool = False, workers: int = 1) -> list[Outcome]:
+def backfill(settings: Settings, first: date, last: date, force: bool = False, workers: int = 1) -> list[LaunchedRun]:
     """Each worker goes through the whole range, in a process of its own. They divide the work batch by batch."""
     if first > last:
         raise InvalidInput(f"--from {first} is after --to {last}.")
@@ -95,7 +95,7 @@ def backfill(settings: Settings, first: date, last: date, force: bool = False, w
     if last > today():
         raise InvalidInput(f"--to {last} is in the future. The last partition is {today()} (UTC).")
     flush_outbox(store := open_store(settings))
-    tags = {runs.BACKFILL: uuid4().hex[:8], runs.BACKFILL_DAYS: f"/{first}/{last}"}
+    tags = {dagster_runs.BACKFILL: uuid4().hex[:8], dagster_runs.BACKFILL_DAYS: f"/{first}/{last}"}
     work = partial(_backfill_runs, settings, _with_input(store, Days(first, last)), force, tags)
     if workers == 1:
         return work()
@@ -118,7 +118,7 @@ def _with_input(store: Store, days: Days) -> list[Days]:
     return ranges(day for day in used if day in days) or [Days(days.last, days.last)]
 
 
-def _backfill_runs(settings: Settings, spans: list[Days], force: bool, tags: dict[str, str]) -> list[Outcome]:
+def _backfill_runs(settings: Settings, spans: list[Days], force: bool, tags: dict[str, str]) -> list[LaunchedRun]:
     with open_instance(settings) as instance:
         launch = _Launcher(instance, tags, force)
         for days in spans:
@@ -128,9 +128,9 @@ def _backfill_runs(settings: Settings, spans: list[Days], force: bool, tags: dic
 
 class _Launcher:
     def __init__(self, instance: dg.DagsterInstance, tags: dict[str, str], force: bool = False, checks: bool = True):
-        self.instance, self.tags, self.force, self.checks = instance, tags | runs.NO_RETRY, force, checks
+        self.instance, self.tags, self.force, self.checks = instance, tags | dagster_runs.NO_RETRY, force, checks
         self.job = build_definitions().resolve_job_def
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[LaunchedRun] = []
 
     def __call__(self, name: str, days: Days | None = None) -> None:
         job = self.job(name)
@@ -139,7 +139,7 @@ class _Launcher:
             job = job.get_subset(asset_selection=set(assets), asset_check_selection=set())
         result = job.execute_in_process(
             instance=self.instance,
-            tags=self.tags | (runs.range_tags(days) if days else {}),
+            tags=self.tags | (dagster_runs.range_tags(days) if days else {}),
             run_config={
                 "resources": {"loop": {"config": {"force": self.force}}},
                 "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
@@ -157,7 +157,7 @@ class _Launcher:
         for earlier in self.outcomes:  # a later verdict replaces theirs
             earlier.failed_checks[:] = [check for check in earlier.failed_checks if check not in verdicts]
         failed = [check for check, passed in verdicts.items() if not passed]
-        self.outcomes.append(Outcome(result.run_id, name, days, work, failed))
+        self.outcomes.append(LaunchedRun(result.run_id, name, days, work, failed))
 
 
 def _cause(result: dg.ExecuteInProcessResult) -> str:

@@ -21,12 +21,12 @@ _ROWS_BY_DAY = "SELECT day, count() AS rows FROM ($days) WHERE day BETWEEN {firs
 
 
 @dataclass(frozen=True)
-class Output:
-    """Where an asset's rows are. The figures tell what is there now, so they hold whichever run reports them."""
+class OutputTable:
+    """The table or view of an asset's rows. Its counts are of what is there now, whichever run reports them."""
 
     table: str
     days: str = ""
-    """A SELECT of the `day` of each row. It makes the asset daily."""
+    """A SELECT of the `day` of each row. A daily asset needs it."""
     figures: Callable[[Store, date, date], Mapping[date, Mapping[str, float]]] = lambda *_: {}
     """More to plot for each day from a first to a last."""
 

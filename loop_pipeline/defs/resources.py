@@ -1,6 +1,5 @@
 """The outside systems, as resources. A field that is left unset comes from the settings of the environment."""
 
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,20 +9,14 @@ from typing import Any
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
-from loop_pipeline.defs import runs
-from loop_pipeline.defs.metadata import log_work
-from loop_pipeline.engine.ledger import EPOCH, prune
-from loop_pipeline.engine.runner import run_stage
-from loop_pipeline.engine.stage import Report, Stage
+from loop_pipeline.defs import dagster_runs
 from loop_pipeline.errors import LoopError
 from loop_pipeline.models.chat import Chat, ChatModel
 from loop_pipeline.models.embedding.embedder import Embedder, register_embedder
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store, open_store
 from loop_pipeline.store.client import DataRefused, QueryFailed
-from loop_pipeline.store.retention import apply_retention
 
-logger = logging.getLogger(__name__)
 _QUOTED = re.compile(r"""(?<!\w)['"].*""", re.DOTALL)
 
 
@@ -100,7 +93,7 @@ class LoopResource(dg.ConfigurableResource[Any]):
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["LoopResource"]:
         instance, run = context.instance, context.run
-        with runs.heartbeat(instance, run.run_id) if instance and run else nullcontext():
+        with dagster_runs.heartbeat(instance, run.run_id) if instance and run else nullcontext():
             yield self
 
     @contextmanager
@@ -115,21 +108,6 @@ class LoopResource(dg.ConfigurableResource[Any]):
             raise
         except Exception as error:
             raise _failure(error) from None
-
-    def run(self, context: dg.AssetExecutionContext, store: Store, stages: list[Stage]) -> None:
-        """Do the stages' pending work in the run's partitions."""
-
-        def progress(message: str) -> None:
-            context.log.info(message)
-            logger.info(message)
-
-        apply_retention(store, store.settings)
-        scope, report = runs.scope_of(context, store, self.force), Report()
-        for stage in stages:
-            report.add(run_stage(store, stage, scope, progress))
-            if scope.since == EPOCH:
-                report.counts["ledger_rows_dropped"] += prune(store, stage)
-        log_work(context, +report.counts)
 
 
 def _failure(error: Exception) -> dg.Failure:

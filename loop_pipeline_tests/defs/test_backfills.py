@@ -4,9 +4,9 @@ import dagster as dg
 import pytest
 
 from benchmarks.corpora import run_assets
+from loop_pipeline.defs.dagster_runs import BACKFILL, range_tags
 from loop_pipeline.defs.launch import backfill
 from loop_pipeline.defs.location import stages_by_asset
-from loop_pipeline.defs.runs import BACKFILL, range_tags
 from loop_pipeline.engine import ledger
 from loop_pipeline.engine.health import health
 from loop_pipeline.engine.runner import run_stage

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.corpora import run_assets
 from loop_pipeline.definitions import build_definitions
-from loop_pipeline.defs import catalog, graph, runs
+from loop_pipeline.defs import catalog, dagster_runs, incremental
 from loop_pipeline.engine.days import today
 from loop_pipeline.engine.stage import Days
 
@@ -37,7 +37,7 @@ def latest(instance, key, day=None):
 
 def test_a_day_turns_green_when_nothing_is_pending_there_and_not_before(store, defs, instance, talk):
     talk("billing", DAYS[1])
-    tags = runs.range_tags(Days(today() - timedelta(days=1), today()))
+    tags = dagster_runs.range_tags(Days(today() - timedelta(days=1), today()))
     job = defs.resolve_job_def("process_events")
     instance.report_run_failed(instance.create_run_for_job(job, tags=tags))
     assert colours(defs, instance) == [None, "FAILED", "FAILED"]
@@ -69,11 +69,11 @@ def test_stale_work_keeps_its_old_code_version(instance, talk, execute, monkeypa
 
 def test_on_a_large_store_live_runs_repeat_the_counts_and_a_reconciliation_renews_them(talk, execute, monkeypatch):
     def counted_after(mode):
-        result = execute("reconcile", only="trajectories", partition_key=DAYS[2], tags={runs.MODE: mode})
+        result = execute("reconcile", only="trajectories", partition_key=DAYS[2], tags={dagster_runs.MODE: mode})
         (made,) = result.asset_materializations_for_node("trajectories")
         return made.metadata["dagster/partition_row_count"].value, "counted_at" in made.metadata
 
-    monkeypatch.setattr(graph, "COUNTED_LIVE_ROWS", 1)
+    monkeypatch.setattr(incremental, "COUNTED_LIVE_ROWS", 1)
     talk("billing")
     assert counted_after("live") == (1, False)
     talk("search")

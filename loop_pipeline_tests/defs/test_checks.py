@@ -1,5 +1,5 @@
 from benchmarks.corpora import run_assets
-from loop_pipeline.defs.checks import Subject
+from loop_pipeline.defs.checks import AssetState
 from loop_pipeline.defs.location import build_graph
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline.service import Service
@@ -10,9 +10,13 @@ from loop_pipeline.store import Store
 def test_a_new_and_an_idle_pipeline_are_healthy(store, talk, instance):
     def failing():
         impatient = Store(Settings(max_backlog_minutes=0.00001))
-        assets = [Subject(node, impatient, instance) for node in build_graph().nodes.values()]
+        graph = build_graph()
+        states = {key: AssetState(node, impatient, instance) for key, node in graph.nodes.items()}
         return {
-            f"{a.node.key.path[0]}:{check.__name__}" for a in assets for check in a.node.checks if not check(a).passed
+            f"{key.path[0]}:{check.__name__}"
+            for key in states
+            for check in graph.checks[key]
+            if not check(states[key]).passed
         }
 
     assert failing() == set()

@@ -16,8 +16,8 @@ import dagster as dg
 import pytest
 
 from benchmarks.harness.waiting import answers, wait_for, wait_until_equal
+from loop_pipeline.defs.dagster_runs import HEARTBEAT
 from loop_pipeline.defs.launch import open_instance
-from loop_pipeline.defs.runs import HEARTBEAT
 from loop_pipeline.engine import ledger
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.store.embedded.engine import free_port

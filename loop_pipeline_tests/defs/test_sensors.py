@@ -6,14 +6,14 @@ from datetime import UTC, date, datetime, timedelta
 import dagster as dg
 import pytest
 
-from loop_pipeline.defs import automation, express, runs
+from loop_pipeline.defs import automation, dagster_runs, express
 from loop_pipeline.defs.location import stages_by_asset
 from loop_pipeline.engine import ledger
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.engine.stage import Days, Scope
 from loop_pipeline_tests.support.snapshots import last_writes
 
-SENSOR = {"dagster/sensor_name": "events_sensor", runs.MODE: "live"}
+SENSOR = {"dagster/sensor_name": "events_sensor", dagster_runs.MODE: "live"}
 
 
 def days(request):
@@ -115,11 +115,13 @@ def test_a_run_left_started_by_a_dead_process_blocks_nothing(talk, tick, add_run
     with subprocess.Popen(["sleep", "60"]) as worker:
         host = socket.gethostname() if where == "here" else "another-host"
         run = add_run(dg.DagsterRunStatus.STARTED)
-        instance.add_run_tags(run.run_id, {runs.HEARTBEAT: f"{run.run_id} {host} {worker.pid} {time.time() - 1}"})
+        instance.add_run_tags(
+            run.run_id, {dagster_runs.HEARTBEAT: f"{run.run_id} {host} {worker.pid} {time.time() - 1}"}
+        )
         assert "still going" in tick("events_sensor")
         worker.kill()
     if where == "elsewhere":
-        monkeypatch.setattr(runs, "SILENCE_SECONDS", 0)
+        monkeypatch.setattr(dagster_runs, "SILENCE_SECONDS", 0)
 
     assert "knowledge" in assets(tick("events_sensor"))
     assert instance.get_run_by_id(run.run_id).is_failure
@@ -156,7 +158,7 @@ def test_a_run_that_is_slow_to_start_is_waited_for_and_never_failed(talk, tick, 
     talk("billing")
     run = add_run(dg.DagsterRunStatus.NOT_STARTED)
     instance.report_dagster_event(dg.DagsterEvent("PIPELINE_STARTING", run.job_name), run.run_id)
-    monkeypatch.setattr(runs, "SILENCE_SECONDS", 0)
+    monkeypatch.setattr(dagster_runs, "SILENCE_SECONDS", 0)
     assert "still going" in tick("events_sensor")
 
     monkeypatch.setattr(automation, "PATIENCE_SECONDS", 0)

@@ -1,4 +1,4 @@
-"""What a run's tags say of its work, and how a dead run is told from a slow one."""
+"""Dagster runs: the tags that choose their work, and the heartbeat that tells a dead run from a slow one."""
 
 import os
 import socket
@@ -35,8 +35,6 @@ HEARTBEAT_SECONDS = 15
 SILENCE_SECONDS = 120
 RESUME_WITHIN_SECONDS = 24 * 3600
 RECENT = timedelta(days=1)
-
-Status = dg.DagsterRunStatus
 
 
 def range_tags(days: Days) -> dict[str, str]:
@@ -107,20 +105,26 @@ def heartbeat(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
 
 def fail_dead_runs(instance: dg.DagsterInstance) -> None:
     """Fail our started runs whose process is gone. A mistake is harmless, since runs may overlap."""
-    for record in instance.get_run_records(dg.RunsFilter(statuses=[Status.STARTED, Status.CANCELING])):
+    for record in instance.get_run_records(
+        dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING])
+    ):
         if _is_dead(record):
             _give_up(instance, record.dagster_run)
 
 
 def fail_launched_runs(instance: dg.DagsterInstance) -> None:
     """For a caller who knows that all of the daemon's runs are dead, and need not wait for a time limit."""
-    for run in instance.get_runs(dg.RunsFilter(statuses=[Status.STARTING, Status.STARTED, Status.CANCELING])):
+    for run in instance.get_runs(
+        dg.RunsFilter(
+            statuses=[dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+        )
+    ):
         if run.remote_job_origin:
             _give_up(instance, run)
 
 
 def _give_up(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
-    if run.status == Status.CANCELING:  # as a failure, it would be retried
+    if run.status == dg.DagsterRunStatus.CANCELING:  # as a failure, it would be retried
         instance.report_run_canceled(run)
     else:
         instance.report_run_failed(run, "The run's process is gone. The next run takes up its work.")

@@ -1,0 +1,76 @@
+"""What search can find."""
+
+from datetime import datetime, timedelta
+
+import dagster as dg
+
+from loop_pipeline.advice.procedures.stages import procedure_stages
+from loop_pipeline.defs.assets.logs import correction_log, events
+from loop_pipeline.defs.checks import WARN, AssetState, nothing_stale
+from loop_pipeline.defs.incremental import DAILY, Result, Work
+from loop_pipeline.defs.metadata import OutputTable
+from loop_pipeline.defs.resources import LoopResource
+from loop_pipeline.engine.ledger import EPOCH
+from loop_pipeline.knowledge import stages as extraction
+from loop_pipeline.knowledge.leaks import find_leaks
+from loop_pipeline.search.stages import embedding_stages, missing_embeddings, topic_stages
+
+_ENTRY_DAYS = "SELECT toDate(created_at) AS day FROM knowledge"
+_PROCEDURE_DAYS = f"{_ENTRY_DAYS} WHERE knowledge_id IN (SELECT knowledge_id FROM procedures)"
+_TOPIC_DAYS = f"{_ENTRY_DAYS} WHERE knowledge_id IN (SELECT knowledge_id FROM knowledge_topics)"
+_VECTOR_DAYS = "SELECT toDate(created_at) AS day FROM embeddings JOIN knowledge USING knowledge_id"
+WORK = {
+    "procedures": Work(procedure_stages, OutputTable("procedures", _PROCEDURE_DAYS), uses_chat=True),
+    "knowledge": Work(extraction.stages, OutputTable("knowledge", _ENTRY_DAYS), uses_chat=True),
+    "embeddings": Work(embedding_stages, OutputTable("embeddings", _VECTOR_DAYS)),
+    "topics": Work(topic_stages, OutputTable("topics", _TOPIC_DAYS)),
+}
+
+
+@dg.asset(group_name="retrieval", deps=[events, correction_log], partitions_def=DAILY, kinds={"clickhouse"})
+def procedures(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
+    """One row per kind of task: the tools that successful runs called, in order, and how often that worked."""
+    return WORK["procedures"].materialize(context, loop)
+
+
+@dg.asset(group_name="retrieval", deps=[events, correction_log, procedures], partitions_def=DAILY, kinds={"clickhouse"})
+def knowledge(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
+    """One row per distinct, masked fact, with the events that it came from. Searchable by keyword at once."""
+    return WORK["knowledge"].materialize(context, loop)
+
+
+@dg.asset(group_name="retrieval", deps=[knowledge, procedures], partitions_def=DAILY, kinds={"clickhouse"})
+def embeddings(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
+    """One vector per knowledge entry and model."""
+    return WORK["embeddings"].materialize(context, loop)
+
+
+@dg.asset(group_name="retrieval", deps=[embeddings], partitions_def=DAILY, kinds={"clickhouse"})
+def topics(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
+    """One row per topic, in two levels. New entries are placed, and those that have a topic stay in it."""
+    return WORK["topics"].materialize(context, loop)
+
+
+def no_personal_data(knowledge: AssetState) -> dg.AssetCheckResult:
+    """No entry holds an email address, phone or card number, or key. Scans what was stored since it last passed."""
+    store, last = knowledge.store, knowledge.last_reported("no_personal_data", "clean_until")
+    since = datetime.fromisoformat(last) if last else EPOCH
+    settled = store.now() - timedelta(seconds=store.settings.checkpoint_overlap_seconds)
+    leaks = find_leaks(store, since)
+    clean_until = (since if leaks else settled).isoformat()
+    return dg.AssetCheckResult(
+        passed=not leaks, metadata={"leaks": len(leaks), "entries": leaks[:10], "clean_until": clean_until}
+    )
+
+
+def all_knowledge_embedded(embeddings: AssetState) -> dg.AssetCheckResult:
+    """Each current entry has a vector."""
+    missing = missing_embeddings(embeddings.store, embeddings.store.settings)
+    return dg.AssetCheckResult(passed=not missing, severity=WARN, metadata={"missing": missing})
+
+
+CHECKS = {
+    "procedures": [nothing_stale],
+    "knowledge": [nothing_stale, no_personal_data],
+    "embeddings": [nothing_stale, all_knowledge_embedded],
+}
