@@ -10,7 +10,7 @@ from operator import iadd
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from loop_pipeline.annotation import imports
 from loop_pipeline.engine.runner import run_stage
@@ -30,8 +30,9 @@ from loop_pipeline.ingest.values import check_depth
 from loop_pipeline.ingest.waiting import correction_stage, keep_waiting
 from loop_pipeline.ingest.writing.bulk import Occurrences, store_in_batches
 from loop_pipeline.ingest.writing.drafts import Checker, Draft, gap_for
-from loop_pipeline.ingest.writing.planning import CONFLICT
+from loop_pipeline.ingest.writing.planning import CONFLICT, Plan
 from loop_pipeline.settings import Settings
+from loop_pipeline.settings.ingest import local_user
 from loop_pipeline.store import Store
 
 _BY_NAME = {format.name: format for format in catalog.FORMATS}
@@ -54,6 +55,17 @@ class Loaded(Receipt):
     """Those in a folder that are of no known format."""
     rejections: list[Rejection] = Field(default_factory=list)
     """The first few. The table `rejected_input` has them all."""
+    unnamed: list[str] = Field(default_factory=list, exclude=True)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def conversations_without_user(self) -> int:
+        """What these teach is found only in the conversation itself, unless `LOOP_DEFAULT_USER` is set."""
+        return len(set(self.unnamed))
+
+    def count(self, plan: Plan) -> None:
+        super().count(plan)
+        self.unnamed += plan.unnamed
 
     def add(self, other: "Loaded") -> None:
         for name, value in other:
@@ -147,7 +159,8 @@ class Loader:
 
     def load(self, records: Records) -> Loaded:
         try:
-            for batch, plan in store_in_batches(self.store, self.drafts(records), self.occurrences):
+            batches = store_in_batches(self.store, self.drafts(records), self.occurrences, self.settings.default_user)
+            for batch, plan in batches:
                 conflicts = set(map(id, plan.conflicts))
                 for line, draft in batch if conflicts else ():
                     if id(draft) in conflicts and line in self.with_derived_ids:
@@ -232,7 +245,10 @@ class Loader:
             with well_shaped():
                 read = list(format.read(record))
                 spans = [check_span(each, self.checker) for each in read if isinstance(each, Span)]
-                drafts = [(line, self.checker.check(each)) for each in read if isinstance(each, dict)]
+                rows = [each for each in read if isinstance(each, dict)]
+                for row in rows if format.is_local else ():
+                    row["user_id"] = row["user_id"] or local_user(self.settings)
+                drafts = [(line, self.checker.check(row)) for row in rows]
         except InvalidInput as error:
             return self.refuse(line, error, record)
         self.may_be_empty |= not read  # such as a transcript's file that holds only titles

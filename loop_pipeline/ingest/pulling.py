@@ -20,7 +20,7 @@ from loop_pipeline.store import Store
 
 _WINDOW = timedelta(days=7)  # pages come newest first, so the checkpoint can move only between windows
 _LISTS = [
-    ("v2/observations", "StartTime", {"fields": "core,basic,io,metadata,model", "expandMetadata": "attributes"}),
+    ("v2/observations", "StartTime", {"fields": "core,basic,io,metadata,model,usage", "expandMetadata": "attributes"}),
     ("v3/scores", "Timestamp", {"fields": "details,subject"}),
 ]
 _PAGE = 100  # the most that the list of scores allows

@@ -135,7 +135,12 @@ def utf8_size(name: str, text: str) -> int:
 
 
 def as_time(value: object) -> datetime | None:
-    """A time in UTC. One that names no zone is taken to be in UTC already."""
+    """The time in UTC."""
+    return time.astimezone(UTC) if (time := zoned_time(value)) else None
+
+
+def zoned_time(value: object) -> datetime | None:
+    """The time with the offset that it was written in. One that names no zone is in UTC."""
     try:
         if isinstance(value, str):
             time = _read_time(value)
@@ -149,7 +154,7 @@ def as_time(value: object) -> datetime | None:
             time = _from_epoch(Decimal(str(value)))
         if time is None or time.tzinfo is UTC:
             return time
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        return time.astimezone(UTC).astimezone(time.tzinfo) if time.tzinfo else time.replace(tzinfo=UTC)
     except InvalidInput:
         raise
     except (ValueError, ArithmeticError):

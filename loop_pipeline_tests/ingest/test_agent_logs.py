@@ -1,6 +1,7 @@
 """Coding agents' transcripts and LiteLLM's logs. The samples are model-written, in each program's format."""
 
 import json
+from getpass import getuser
 
 import pytest
 
@@ -99,6 +100,7 @@ def test_a_transcript_gives_what_was_said_and_done_however_often_it_is_loaded_as
     assert [(e.event_type, e.tool_name, e.content) for e in trace.events] == SESSION
     assert [e.call_id for e in trace.events if is_error(e)] == ["c1"]
     assert trace.events[1].metadata["thought"] == "Run them."
+    assert {e.user_id for e in trace.events} == {getuser()}
 
 
 def test_a_claude_code_transcript_keeps_the_ids_that_its_messages_had_in_the_first_release():

@@ -216,7 +216,7 @@ def test_a_record_past_the_limit_is_refused_and_the_next_still_loads(store, tmp_
 def test_order_turns_and_repeats_survive_batch_boundaries(load, store, monkeypatch):
     monkeypatch.setattr(bulk, "BATCH_ROWS", 3)
     said = [("user_input", "yes"), ("tool_call", "{}"), ("llm_response", "ok")] * 3
-    rows = [event(*step, trace_id=trace_id) for step in said for trace_id in "ab"]
+    rows = [event(*step, trace_id=trace_id, tool_name="find") for step in said for trace_id in "ab"]
     assert (load(rows[:8]).new, load(rows).new, load(rows).new) == (8, 10, 0)
     for trace in load_runs(store, "ab"):
         assert [(e.event_type, e.content) for e in trace.events] == said

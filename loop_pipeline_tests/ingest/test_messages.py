@@ -255,3 +255,16 @@ def test_a_better_reading_of_messages_changes_none_of_their_ids():
     """The ids are those of the first release. Each hashes all before it."""
     ids = [row["event_id"] for row in read_conversation({"id": "c", "messages": READ_ANEW})]
     assert (ids[-1], len(set(ids))) == ("ebd0ceec39f813dfd1d6e985e80866c5", 11)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": {"arguments": SPELLED}}]},
+        reply({"type": "tool_use", "id": "c", "input": ARGUMENTS}),
+        {"type": "function_call", "call_id": "c", "arguments": SPELLED},
+    ],
+)
+def test_a_call_with_no_name_is_rejected(message):
+    with pytest.raises(InvalidInput, match="message 2: a tool call has no name"):
+        said(message)

@@ -34,6 +34,7 @@ def conversation(store, settings):
             {"trace_id": trace_id, "event_id": f"{trace_id}-{n}", "event_type": kind, "content": text}
             for n, (kind, text) in enumerate(events, 1)
         ]
+        rows = [row | {"tool_name": "lookup"} if row["event_type"] == "tool_call" else row for row in rows]
         log_events(store, settings, [row | {"metadata": metadata} for row in rows])
         return [(trace, trace.turns) for trace in load_runs(store, [trace_id])]
 

@@ -1,6 +1,7 @@
 """The transcripts that Claude Code saves under `~/.claude/projects/`: Anthropic's messages, among other rows."""
 
 import re
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from loop_pipeline.ingest.formats.conversations import event_rows, gather_messag
 from loop_pipeline.ingest.formats.format import Format, Record
 from loop_pipeline.ingest.messages.dialects import is_message, read_message
 from loop_pipeline.ingest.messages.steps import Note, Passage, Step, read_as, unfolded
+from loop_pipeline.ingest.messages.usage import read_usage
 
 _OF_A_MESSAGE = ("content", "message", "text", "body", "attributes")
 _INJECTED = re.compile(
@@ -32,11 +34,27 @@ def _recognises(row: Record) -> bool:
 
 def _read(session: Record) -> list[Record]:
     rows = session["messages"]
-    steps = timed_steps(rows, _steps)
+    usages = _usages(rows)
+    steps = timed_steps(rows, _steps, lambda row: usages.get(id(row), {}))
     while steps and isinstance(steps[-1][0], Note):  # the session goes on, and the thought will lead to something
         steps.pop()
     place = {key: row[key] for row in reversed(rows) for key in ("cwd", "gitBranch") if row.get(key)}
-    return event_rows(session | {"agent": "claude-code", "metadata": place}, steps)
+    version = next((row["version"] for row in rows if row.get("version")), None)
+    return event_rows(session | {"agent": "claude-code", "agent_version": version, "metadata": place}, steps)
+
+
+def _usages(rows: list[Record]) -> dict[int, Record]:
+    """By the `id` of a row. Each block of a reply is a row that repeats the usage so far, so the last one counts."""
+    replies = defaultdict(list)
+    for row in rows:
+        if row["type"] == "assistant" and is_message(row) and read_usage(row).get("model") != "<synthetic>":
+            replies[row.get("message", row).get("id") or id(row)].append(row)
+    usages = {}
+    for blocks in replies.values():
+        said = [row for row in blocks if any(unfolded(_steps(row)))]
+        if said or blocks[-1].get("isSidechain"):  # else the rest of the reply is yet to be written
+            usages[id((said or blocks)[0])] = read_usage(blocks[-1])
+    return usages
 
 
 def _steps(row: Record) -> list[Step]:
@@ -70,4 +88,4 @@ def _meant(row: dict[str, Any], logged: list[Step]) -> list[Step]:
     return steps
 
 
-CLAUDE_CODE = Format("claude-code", _recognises, _read, gather=gather_messages)
+CLAUDE_CODE = Format("claude-code", _recognises, _read, gather=gather_messages, is_local=True)

@@ -4,11 +4,12 @@ import re
 from dataclasses import replace
 
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.ingest.formats.conversations import event_rows, timed_steps
+from loop_pipeline.ingest.formats.conversations import TimedStep, event_rows, timed_steps
 from loop_pipeline.ingest.formats.format import Format, Lines, Record
 from loop_pipeline.ingest.messages.content import text_of
 from loop_pipeline.ingest.messages.dialects import is_message, read_message
 from loop_pipeline.ingest.messages.steps import Note, Step, aside, unfolded
+from loop_pipeline.ingest.messages.usage import token_counts
 from loop_pipeline.ingest.values import decoded, first
 
 # Codex sends the model its context in the user's name, each piece as a part of its own.
@@ -45,10 +46,28 @@ def _read(session: Record) -> list[Record]:
         raise InvalidInput("a Codex rollout starts with its session_meta row: load the whole file")
     meta = opening["payload"]
     instructions = read_message({"role": "system", "content": first(meta, "base_instructions", "instructions")})
-    steps = [(step, None) for step in instructions] + timed_steps(session["rows"], _steps)
+    usages = _usages(session["rows"])
+    steps = [*map(TimedStep, instructions), *timed_steps(session["rows"], _steps, lambda row: usages.get(id(row), {}))]
     while steps and isinstance(steps[-1][0], Note):  # the session goes on, and the thought will lead to something
         steps.pop()
-    return event_rows({"id": meta["id"], "agent": "codex", "cwd": meta.get("cwd")}, steps)
+    about = {"agent": "codex", "agent_version": meta.get("cli_version"), "cwd": meta.get("cwd")}
+    return event_rows({"id": meta["id"], **about}, steps)
+
+
+def _usages(rows: list[Record]) -> dict[int, Record]:
+    """By the `id` of a row. A count of tokens follows each reply, and is repeated when only the rate limits change."""
+    usages: dict[int, Record] = {}
+    model, total = {}, None
+    for row in rows:
+        item = row["payload"]
+        if row["type"] == "turn_context" and item.get("model"):
+            model = {"model": item["model"]}
+        elif item.get("role") == "assistant" or str(item.get("type")).endswith("_call"):
+            usages[id(row)] = model
+        elif item.get("type") == "token_count" and (info := item.get("info")) and info["total_token_usage"] != total:
+            total = info["total_token_usage"]
+            usages[id(row)] = {"usage": tokens} if (tokens := token_counts(info["last_token_usage"])) else {}
+    return usages
 
 
 def _steps(row: Record) -> list[Step]:
@@ -83,4 +102,4 @@ def _command_output(result: Step) -> Step:
     return replace(result, content=f"Exit code {code}\n{text}".rstrip(), metadata=result.metadata | {"is_error": True})
 
 
-CODEX = Format("codex", _recognises, _read, gather=_gather)
+CODEX = Format("codex", _recognises, _read, gather=_gather, is_local=True)

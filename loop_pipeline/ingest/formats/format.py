@@ -26,6 +26,8 @@ class Format:
     """Where many records make one. Is given all that a file has, and the file's name."""
     columns: tuple[set[str], ...] = ()
     """Any of these sets in the header makes a CSV file or a sheet one of this format."""
+    is_local: bool = False
+    """Its files are one person's own, so they belong to the local user."""
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.formats.format import Format, Record, well_shaped
 from loop_pipeline.ingest.messages.payloads import unpacked
 from loop_pipeline.ingest.messages.steps import Step
+from loop_pipeline.ingest.messages.usage import read_usage
 from loop_pipeline.ingest.otel.spans import Span, describe
 from loop_pipeline.ingest.values import as_id, as_text, as_time, first, snake_case, snake_keys
 from loop_pipeline.runs.events import Feedback
@@ -111,10 +112,14 @@ def _observation(observation: dict[str, Any], trace_id: str) -> Span:
         "llm.model_name": observation.get("model"),
         "session.id": observation.get("session_id"),
         "user.id": observation.get("user_id"),
+        "langfuse.version": first(observation, "version", "release"),
     }
     attributes = (kept if isinstance(kept, dict) else {}) | {key: value for key, value in own.items() if value}
     attributes.pop("gen_ai.conversation.id", None)  # Langfuse has settled which session a trace is in
-    return describe(span, as_text(observation.get("name")), attributes, [])
+    describe(span, as_text(observation.get("name")), attributes, [])
+    if span.kind != "other":
+        span.usage |= read_usage({key: value for key, value in observation.items() if key not in _PAYLOADS})
+    return span
 
 
 def _score(score: Record, trace_id: str) -> list[Span | Record]:

@@ -3,10 +3,11 @@
 from typing import Any
 
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.ingest.formats.conversations import event_rows, timed_steps, trace_id_of
+from loop_pipeline.ingest.formats.conversations import TimedStep, event_rows, timed_steps, trace_id_of
 from loop_pipeline.ingest.formats.format import Format, Record
 from loop_pipeline.ingest.messages.payloads import logged_steps, system_in
-from loop_pipeline.ingest.messages.steps import Step
+from loop_pipeline.ingest.messages.steps import Step, unfolded
+from loop_pipeline.ingest.messages.usage import read_usage
 from loop_pipeline.ingest.values import as_text, as_time, decoded, first, snake_keys
 
 _NO_CHAT = ("embedding", "rerank", "moderation", "image", "transcription", "speech", "batch", "file", "mcp")
@@ -25,14 +26,16 @@ def _read(raw: Record) -> list[Record]:
     if not messages:
         raise InvalidInput("the call has no messages: have LiteLLM log them (store_prompts_in_spend_logs)")
 
-    steps = [(step, start) for step in system_in(request)]
     asked = timed_steps(messages if isinstance(messages, list) else [{"role": "user", "content": messages}])
-    steps += [(step, start) for step, _ in asked]
+    steps = [TimedStep(step, start) for step in [*system_in(request), *(each.step for each in asked)]]
     if call.get("status") == "failure":
         details = _object(call.get("error_information") or _object(call.get("metadata")).get("error_information"))
-        steps.append((Step("error", as_text(call.get("error_str") or details.get("error_message") or "Error")), end))
+        reply = [Step("error", as_text(call.get("error_str") or details.get("error_message") or "Error"))]
     else:
-        steps += [(step, end) for step in logged_steps(call.get("response"), "assistant")]
+        reply = logged_steps(call.get("response"), "assistant")
+    if opening := next(unfolded(reply), None):
+        opening.metadata |= read_usage(call)
+    steps += [TimedStep(step, end) for step in reply]
     tools = _object(call.get("model_parameters")).get("tools") or request.get("tools")
     user_id = first(call, "user_id", "end_user") or ""
     return event_rows({"id": trace_id, "user_id": user_id, "model": call.get("model"), "tools": tools}, steps)

@@ -128,7 +128,11 @@ def _store(store: Store, calls: list[list[Draft]]) -> list[Plan]:
     for number, drafts in enumerate(calls):
         for unit_id, group in by_unit(unnamed[number]).items():
             _number_repeats(group, known.events.get(unit_id, {}))
-        plans.append(plan := plan_batch(by_unit(drafts), known, now + timedelta(microseconds=number)))
+        plans.append(
+            plan := plan_batch(
+                by_unit(drafts), known, now + timedelta(microseconds=number), store.settings.default_user
+            )
+        )
         if not plan.conflicts:
             known.add(plan.new)
     store.insert("events", (draft for plan in plans if not plan.conflicts for draft in plan.new), coalesce=True)

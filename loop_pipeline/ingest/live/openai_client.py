@@ -82,6 +82,8 @@ class _Call:
     def _noted(self, event: Any) -> Any:
         if getattr(event, "type", "") == "response.completed":
             self._result = event.response
+        elif self._result and not getattr(event, "choices", None) and getattr(event, "usage", None):
+            self._result.usage = event.usage  # it comes in a chunk of its own, after the last choice
         elif getattr(event, "choices", None):
             self._chunks.handle_chunk(event)
             if any(choice.finish_reason for choice in event.choices):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from loop_pipeline.ingest.messages.usage import add_usage
 from loop_pipeline.ingest.values import as_text
 from loop_pipeline.runs.calls import call_of
 from loop_pipeline.runs.events import EventType
@@ -129,6 +130,9 @@ def _end_turn(kept: list[Step], notes: list[Step]) -> list[Step]:
 
 def _annotate(step: Step, notes: list[Step]) -> None:
     for key, value in (item for each in notes for item in each.metadata.items()):
-        if earlier := step.metadata.get(key):
-            value = f"{earlier}\n{value}" if key == "thought" else earlier + value
-        step.metadata[key] = value
+        if isinstance(earlier := step.metadata.get(key), list):
+            step.metadata[key] = earlier + value
+        elif earlier and key == "thought":
+            step.metadata[key] = f"{earlier}\n{value}"
+        else:
+            add_usage(step.metadata, {key: value})

@@ -9,8 +9,9 @@ from loop_pipeline.ingest.values import as_text, first, snake_keys
 
 _HOSTED = {"mcp_call", "web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"}
 """OpenAI runs these itself, and puts the result into the call."""
-CALLS = {"tool_use", "tool_call", "function_call", "server_tool_use", "mcp_tool_use", "custom_tool_call"}
-CALLS |= {"computer_call", *_HOSTED}
+_NAMED_CALLS = {"tool_use", "tool_call", "function_call", "server_tool_use", "mcp_tool_use", "custom_tool_call"}
+_OF_ANY_TOOL = {*_NAMED_CALLS, "function", "custom"}
+CALLS = {*_NAMED_CALLS, "computer_call", *_HOSTED}
 RESULTS = {"tool_result", "tool_error", "tool_return", "tool_call_response", "function_response", "function_result"}
 RESULTS |= {"function_call_output", "custom_tool_call_output"}
 CALL_ID = ("tool_call_id", "tool_use_id", "call_id", "id")
@@ -72,7 +73,8 @@ def read_call(value: object) -> Step:
     call = snake_keys(value)
     inner = first(call, "function", "custom")
     function = inner if isinstance(inner, dict) else call
-    name = first(function, "name", "tool_name") or kind_of(call).removesuffix("_call")
+    built_in = "" if kind_of(call) in _OF_ANY_TOOL else kind_of(call).removesuffix("_call")
+    name = first(function, "name", "tool_name") or built_in
     return tool_call(name, first(function, "arguments", "input", "args", "action"), first(call, *CALL_ID))
 
 

@@ -158,7 +158,7 @@ def make_events(store: Store, settings: Settings, span_traces: set[str]) -> Plan
         store.execute(_DROP_EVENTS, unit_ids=sorted({row["unit_id"] for row in stale}), keys=keys)
         for row in stale:
             del known.events[row["unit_id"]][row["event_id"]]
-    plan = plan_batch(by_unit(drafts), known, now)
+    plan = plan_batch(by_unit(drafts), known, now, settings.default_user)
     store.insert("events", plan.new, coalesce=True)
     return plan
 
@@ -196,5 +196,5 @@ def _drafts(
         draft = checker.check({**vars(entry.step), **label, "timestamp": entry.time})
         so_far = content_id(so_far, draft.digest())
         draft.event_id = f"{span_trace}:span:{so_far[:16]}"
-        drafts.append(draft)
+        drafts.append(draft.with_metadata(entry.usage))
     return drafts

@@ -24,7 +24,9 @@ def with_logs_folded(spans: list[Span]) -> list[Span]:
         ):
             [call] = calls
             said = {"inputs": owner.inputs or call.inputs, "outputs": owner.outputs or call.outputs}
-            by_id[span_id] = replace(owner, kind="model", tools=owner.tools or call.tools, **said)  # type: ignore[arg-type]
+            by_id[span_id] = replace(
+                owner, kind="model", tools=owner.tools or call.tools, usage=call.usage | owner.usage, **said
+            )  # type: ignore[arg-type]
         else:
             by_id |= {call.span_id: call for call in calls}
     return list(by_id.values())
@@ -42,6 +44,7 @@ def _calls(records: list[Span]) -> list[Span]:
             group[0],
             kind="model",
             end=group[-1].end,
+            usage={key: value for record in group for key, value in record.usage.items()},
             inputs=linked(step for record in group for step in record.inputs),
             outputs=linked(first_choice([record.outputs for record in group if record.outputs])),
         )

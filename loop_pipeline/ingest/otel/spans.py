@@ -9,6 +9,7 @@ from loop_pipeline.ingest.messages.payloads import is_cut_off, read_payload, sys
 from loop_pipeline.ingest.messages.steps import Step, all_redacted, linked, tool_call, unredacted
 from loop_pipeline.ingest.messages.tool_parts import tool_result
 from loop_pipeline.ingest.messages.tools import tool_definitions
+from loop_pipeline.ingest.messages.usage import amount, token_counts, usage_of_reply
 from loop_pipeline.ingest.otel.attributes import Attributes, listed, without_wrapper
 from loop_pipeline.ingest.values import as_id, as_text, decoded, first
 
@@ -66,6 +67,17 @@ _RESULT = (
     "tool_response",
     "gcp.vertex.agent.tool_response",
 )
+_TOKENS = ("gen_ai.usage.", "llm.token_count.", "ai.usage.", "llm.usage.", "gen_ai.aggregated_usage.")
+_COST = ("gen_ai.usage.cost", "gen_ai.usage.total_cost", "gen_ai.cost.total_cost", "llm.cost.total", "operation.cost")
+_MODEL = (
+    "gen_ai.response.model",
+    "ai.response.model",
+    "llm.model_name",
+    "gen_ai.request.model",
+    "ai.model.id",
+    "langfuse.observation.model.name",
+)
+_VERSION = ("gen_ai.agent.version", "agent_version", "langfuse.version", "langfuse.release", "service.version")
 _CUT_OFF = "its messages were cut off: raise the sender's OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, or its own limit on length"
 _DROPPED = "the end of its prompt may have been dropped: raise the sender's OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
 
@@ -87,6 +99,9 @@ class Span:
     error: str = ""
     fault: str = ""
     """Why some of its messages could not be read. The span is kept, for its place in the trace, and reported too."""
+    usage: dict[str, Any] = field(default_factory=dict)
+    """The metadata `usage`, `cost` and `model`. An outer span may repeat or sum up those of the spans inside it."""
+    agent_version: str = ""
 
     @property
     def holds_conversation(self) -> bool:
@@ -112,7 +127,25 @@ def describe(
         _describe_tool(span, name, attributes, events)
     elif span.kind != "other":
         _describe_exchange(span, attributes, events, dropped)
+        span.usage = _usage(attributes, span.kind)
+    span.agent_version = as_text(first(attributes, *_VERSION))
     return span
+
+
+def _usage(attributes: Attributes, kind: Kind) -> dict[str, Any]:
+    """From the attributes of any convention, or else from the body of a model's response."""
+    counts = [{k.removeprefix(prefix): v for k, v in attributes.items() if k.startswith(prefix)} for prefix in _TOKENS]
+    counts += [decoded(first(attributes, "langfuse.observation.usage_details", "mlflow.chat.tokenUsage"))]
+    tokens = (token_counts(each, inclusive=True) for each in counts if each and isinstance(each, dict))
+    costs = decoded(first(attributes, "langfuse.observation.cost_details", "mlflow.llm.cost"))
+    cost = first(costs, "total", "total_cost") if isinstance(costs, dict) else first(attributes, *_COST)
+    stated = {
+        "usage": next(filter(None, tokens), None),
+        "cost": amount(cost),
+        "model": as_text(first(attributes, *_MODEL)),
+    }
+    in_body = usage_of_reply(unpacked(first(attributes, *_COMPLETION, *_OUTPUT))) if kind == "model" else {}
+    return in_body | {key: value for key, value in stated.items() if value}
 
 
 def _kind(name: str, attributes: Attributes) -> Kind:

@@ -1,8 +1,9 @@
 """A conversation pieced together from witnesses that repeat each other: model calls, tool spans and agent spans."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
 
 from loop_pipeline.ingest.messages.steps import Step
 from loop_pipeline.ingest.values import as_json, decoded
@@ -21,6 +22,8 @@ class Entry:
     """A span of this trace saw it happen. Otherwise it is known only from a history."""
     executed: bool = False
     """A tool span has claimed this call."""
+    usage: dict[str, Any] = field(default_factory=dict)
+    """Metadata that is no part of the event's id."""
 
 
 def squeezed(text: str) -> str:

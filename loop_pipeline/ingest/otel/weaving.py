@@ -8,6 +8,7 @@ from functools import partial
 from itertools import pairwise
 
 from loop_pipeline.ingest.messages.steps import Step
+from loop_pipeline.ingest.messages.usage import add_usage
 from loop_pipeline.ingest.otel.logs import with_logs_folded
 from loop_pipeline.ingest.otel.spans import Span
 from loop_pipeline.ingest.otel.transcript import Entry, Transcript, squeezed
@@ -21,8 +22,8 @@ _SHORTEST_QUOTED_QUESTION = 10  # a shorter one may turn up inside a prompt by c
 def weave(spans: list[Span], *, with_history: bool = True) -> list[Entry]:
     """Entries with rising times. Without `with_history`, what an earlier trace of the session told is left out."""
     spans = with_logs_folded(spans)
-    transcript = _Weaver(sorted(spans, key=lambda span: (span.start, span.end, span.span_id))).run()
-    entries = transcript.entries
+    weaver = _Weaver(sorted(spans, key=lambda span: (span.start, span.end, span.span_id)))
+    entries = weaver.run().entries
     if not with_history:
         past = entries[: next((at for at, entry in enumerate(entries) if entry.witnessed), len(entries))]
         told = [at for at, entry in enumerate(past) if entry.step.event_type in ("system", "llm_response", "tool_call")]
@@ -31,6 +32,7 @@ def weave(spans: list[Span], *, with_history: bool = True) -> list[Entry]:
         return []
     if tools := next((span.tools for span in sorted(spans, key=lambda s: (s.start, s.span_id)) if span.tools), None):
         entries[0].step.metadata["tools"] = tools
+    weaver.attach_usage(entries)
     scores = sorted((span for span in spans if span.kind == "score" and span.outputs), key=_weight)
     entries += [Entry(span.outputs[0], entries[-1].time) for span in scores]
     for before, entry in pairwise(entries):
@@ -56,6 +58,13 @@ def _works_for(model: Span, tool: Span) -> bool:
         return False
     arguments = squeezed(as_text(decoded(tool.inputs[0].content)))
     return any(squeezed(as_json(text)[1:-1]) in arguments for text in _texts(model.inputs, "user_input")[-1:])
+
+
+def _is_same_call(earlier: Span, later: Span, key: str) -> bool:
+    if later.start >= earlier.end or earlier.usage[key] != later.usage[key]:
+        return False
+    one, other = ([squeezed(step.content) for step in span.inputs[-1:] + span.outputs] for span in (earlier, later))
+    return one == other
 
 
 class _Weaver:
@@ -102,6 +111,30 @@ class _Weaver:
         for _, _, act in sorted(moments, key=lambda moment: moment[:2]):
             act()
         return self.transcript
+
+    def attach_usage(self, entries: list[Entry]) -> None:
+        """A call's usage goes to the first step that it put out or, where none is kept, to the step before its end."""
+        said = [entry for entry in entries if entry.step.event_type in ("llm_response", "tool_call", "error")]
+        for key in ("usage", "cost", "model"):
+            for span in self.reporting(key):
+                own = next((entry for entry in said if entry.time == span.end), None)
+                before = next((entry for entry in reversed(entries) if entry.time <= span.end), entries[0])
+                if own or key != "model":
+                    add_usage((own or before).usage, {key: span.usage[key]})
+        outer_first = sorted(self.spans, key=lambda span: len(self.above[span.span_id]))
+        if version := next((span.agent_version for span in outer_first if span.agent_version), None):
+            entries[0].usage["agent_version"] = version
+
+    def reporting(self, key: str) -> list[Span]:
+        """One span for each call: the innermost, and the first of two instrumentations that stand side by side."""
+        spans = [span for span in self.spans if key in span.usage]
+        spans = [span for span in spans if span.kind == "model"] or spans
+        outer = {span_id for span in spans for span_id in self.above[span.span_id]}
+        kept: list[Span] = []
+        for span in (span for span in spans if span.span_id not in outer):
+            if not any(_is_same_call(other, span, key) for other in kept):
+                kept.append(span)
+        return kept
 
     def runs(self) -> list[tuple[Span, list[Span]]]:
         """Each run with its model calls. Beside model calls, a span that makes none is only plumbing."""

@@ -1,13 +1,15 @@
 """What later stages read of an event must have the shape that they expect. It is checked, and put right, on entry."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.messages.reasoning import split_reasoning
 from loop_pipeline.ingest.messages.steps import is_placeholder
-from loop_pipeline.ingest.values import as_id, as_text, decoded
+from loop_pipeline.ingest.messages.usage import read_usage
+from loop_pipeline.ingest.values import as_id, as_text, decoded, snake_keys
 
 Rules = dict[str, tuple[Callable[[Any], object], str]]
 """For each key: what gives its value the right shape, or raises; and that shape in words."""
@@ -53,6 +55,7 @@ def _flag(value: object) -> object:
     return words[value.strip().lower()] if isinstance(value, str) else _of_type(int, float)(value)
 
 
+_OF_A_MODEL = re.compile(r"(?i)usage|tokens|cost|model|version")
 _scalar = _of_type(str, int, float)
 CONVERTED: Rules = {
     "reward": (float, "a number"),
@@ -91,10 +94,15 @@ def amended(event_type: str, content: str, metadata: str) -> tuple[str, dict[str
     """The content and metadata to store, where they are not those that were logged."""
     thought, said = split_reasoning(content) if event_type == "llm_response" else ("", content)
     redacted = len(said) < 80 and event_type != "document" and is_placeholder(said)
-    if said is content and not redacted and (metadata == "{}" or event_type not in _BY_TYPE):
+    of_a_model = metadata != "{}" and event_type not in ("document", "retrieval") and _OF_A_MODEL.search(metadata)
+    if said is content and not redacted and not of_a_model and (metadata == "{}" or event_type not in _BY_TYPE):
         return None
     given = decoded(metadata)
     result = shaped(given, _BY_TYPE.get(event_type, {}))
+    if of_a_model:
+        result |= read_usage(given)
+        if (version := snake_keys(given).get("agent_version")) is not None:
+            result["agent_version"] = as_text(version)
     if thought:
         result["thought"] = "\n".join(filter(None, [as_text(given.get("thought")), thought]))
     if redacted:

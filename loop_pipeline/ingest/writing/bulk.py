@@ -54,7 +54,7 @@ class Occurrences:
 
 
 def store_in_batches(
-    store: Store, drafts: Iterator[tuple[int, Draft]], occurrences: Occurrences
+    store: Store, drafts: Iterator[tuple[int, Draft]], occurrences: Occurrences, default_user: str
 ) -> Iterator[tuple[Lines, Plan]]:
     """Each batch, once it is stored, with what became of it."""
     writing: deque[tuple[Units, Future[tuple[Lines, Plan]]]] = deque()
@@ -68,7 +68,7 @@ def store_in_batches(
             # A batch must see what earlier ones store of its own conversations.
             while len(writing) == _WRITERS or any(not units.keys().isdisjoint(other) for other, _ in writing):
                 yield writing.popleft()[1].result()
-            writing.append((units, writers.submit(_write, store, batch, units)))
+            writing.append((units, writers.submit(_write, store, batch, units, default_user)))
         while writing:
             yield writing.popleft()[1].result()
 
@@ -90,8 +90,8 @@ def _batches(drafts: Iterator[tuple[int, Draft]]) -> Iterator[Lines]:
         yield batch
 
 
-def _write(store: Store, batch: Lines, units: Units) -> tuple[Lines, Plan]:
+def _write(store: Store, batch: Lines, units: Units, default_user: str) -> tuple[Lines, Plan]:
     now = store.now()
-    plan = plan_batch(units, Known.around(store, units, now), now)
+    plan = plan_batch(units, Known.around(store, units, now), now, default_user)
     store.insert("events", plan.new)
     return batch, plan

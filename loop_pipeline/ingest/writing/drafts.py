@@ -17,14 +17,15 @@ from loop_pipeline.ingest.values import (
     as_id,
     as_json,
     as_text,
-    as_time,
     check_depth,
     decoded,
     snake_case,
     snake_keys,
     without_half_pairs,
+    zoned_time,
 )
 from loop_pipeline.ingest.writing.amendments import CONVERTED, amended, shaped
+from loop_pipeline.runs.call_text import parse_call
 from loop_pipeline.runs.events import EventType, Feedback
 from loop_pipeline.settings import Settings
 
@@ -78,13 +79,17 @@ class Draft:
     def has_checksum(self, checksum: int) -> bool:
         return crc32(self.content.encode()) == checksum
 
+    def with_metadata(self, more: dict[str, Any]) -> "Draft":
+        """The event with more metadata, and the same digest."""
+        return Amended(self, self.content, orjson.loads(self.metadata) | more) if more else self
+
 
 @dataclass(init=False)
 class Amended(Draft):
     """Stored in another form than it was logged in. It is known by the logged one, which may be stored already."""
 
     def __init__(self, logged: Draft, content: str, metadata: dict[str, Any]) -> None:
-        super().__init__(**vars(logged))
+        vars(self).update(vars(logged))
         self.content, self.metadata = content, as_json(metadata, sort=True)
         self._logged = logged  # orjson leaves out what starts with an underscore
 
@@ -148,17 +153,25 @@ class Checker:
             content = self._content(content)
         if event_type == "feedback":
             content = _feedback(content)
+        elif event_type == "tool_call" and not tool_name and not parse_call(content):
+            raise InvalidInput("a tool call has no name: log the name of its tool (in an event, as tool_name)")
         metadata = self._metadata(metadata) if metadata else "{}"
         if len(content) + len(metadata) > self.surely_small or not content.isascii():
             content = self._storable(content, metadata)
 
-        timestamp = as_time(fields["timestamp"])
+        timestamp, offset = zoned_time(fields["timestamp"]), None
+        if timestamp and timestamp.tzinfo is not UTC:
+            timestamp, offset = timestamp.astimezone(UTC), timestamp.utcoffset()
         if timestamp and not self.earliest <= timestamp < self.end:
             raise self._outside_partitions(timestamp)
         draft = Draft(
             event_id, trace_id, turn_id, event_type, content, tool_name, user_id, segment, metadata, timestamp
         )
-        return Amended(draft, *amendment) if (amendment := amended(event_type, content, metadata)) else draft
+        if amendment := amended(event_type, content, metadata):
+            draft = Amended(draft, *amendment)
+        if offset and event_type == "user_input":
+            return draft.with_metadata({"utc_offset": offset // timedelta(minutes=1)})
+        return draft
 
     def _content(self, content: object) -> str:
         if content is None or content != content:

@@ -11,7 +11,7 @@ from loop_pipeline.store.forgotten import forgotten_among, is_forgotten
 from loop_pipeline.store.sql import compose
 
 _STORED = """
-SELECT unit_id, event_id, turn_id, event_type, CRC32(content) AS checksum, timestamp
+SELECT unit_id, event_id, turn_id, event_type, CRC32(content) AS checksum, timestamp, user_id
 FROM events WHERE unit_id IN units AND $which
 ORDER BY ingested_at, position
 LIMIT 1 BY unit_id, event_id
@@ -19,7 +19,7 @@ LIMIT 1 BY unit_id, event_id
 _LIVE = compose(
     """
 SELECT now64(6, 'UTC') AS now, (SELECT groupArray(value) FROM units WHERE $forgotten) AS erased,
-    groupArray(tuple(unit_id, event_id, turn_id, event_type, checksum, timestamp)) AS stored
+    groupArray(tuple(unit_id, event_id, turn_id, event_type, checksum, timestamp, user_id)) AS stored
 FROM ($stored) SETTINGS max_threads = 1
 """,
     forgotten=is_forgotten("value", "unit"),
@@ -35,7 +35,7 @@ SELECT
 FROM events WHERE unit_id IN units AND timestamp < {since:DateTime64(6, 'UTC')} AND event_id NOT IN ids
 GROUP BY unit_id
 """
-_PRESENT = "SELECT DISTINCT unit_id FROM events WHERE unit_id IN units"
+_USERS = "SELECT (unit_id, groupUniqArray(user_id)) FROM events WHERE unit_id IN units GROUP BY unit_id"
 
 
 @dataclass(slots=True)
@@ -46,6 +46,7 @@ class Stored:
     event_type: str
     checksum: int
     timestamp: datetime
+    user_id: str
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Known:
     events: dict[str, dict[str, Stored]] = field(default_factory=dict)
     """By unit and event id, in order of arrival."""
     past: dict[str, Past] = field(default_factory=dict)
+    users: dict[str, set[str]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, store: Store, unit_ids: set[str]) -> tuple["Known", datetime]:
@@ -76,7 +78,8 @@ class Known:
     def around(cls, store: Store, units: dict[str, list[Draft]], now: datetime) -> "Known":
         """Only what bears on these drafts, because a file's conversations may run through all of its batches."""
         known = cls(forgotten_among(store, set(units), "unit"))
-        if not (present := set(store.column(_PRESENT, units=set(units)))):
+        known.users.update((unit_id, set(users)) for unit_id, users in store.column(_USERS, units=set(units)))
+        if not (present := set(known.users)):
             return known
         drafts = [(unit_id, draft) for unit_id in present for draft in units[unit_id]]
         ids = {draft.event_id for _, draft in drafts}
@@ -95,7 +98,7 @@ class Known:
 
     def add(self, drafts: Iterable[Draft]) -> None:
         self._keep(
-            Stored(d.unit_id, d.event_id, d.turn_id, d.event_type, crc32(d.content.encode()), d.timestamp)
+            Stored(d.unit_id, d.event_id, d.turn_id, d.event_type, crc32(d.content.encode()), d.timestamp, d.user_id)
             for d in drafts
             if d.timestamp
         )
@@ -103,3 +106,4 @@ class Known:
     def _keep(self, events: Iterable[Stored]) -> None:
         for event in events:
             self.events.setdefault(event.unit_id, {})[event.event_id] = event
+            self.users.setdefault(event.unit_id, set()).add(event.user_id)

@@ -20,6 +20,8 @@ class Plan:
     duplicates: int = 0
     forgotten: int = 0
     conflicts: list[Draft] = field(default_factory=list)
+    unnamed: list[str] = field(default_factory=list)
+    """The conversations that have no user."""
 
 
 def by_unit(drafts: Iterable[Draft]) -> dict[str, list[Draft]]:
@@ -29,7 +31,7 @@ def by_unit(drafts: Iterable[Draft]) -> dict[str, list[Draft]]:
     return units
 
 
-def plan_batch(units: dict[str, list[Draft]], known: Known, now: datetime) -> Plan:
+def plan_batch(units: dict[str, list[Draft]], known: Known, now: datetime, default_user: str) -> Plan:
     """Sort out drafts that have their ids, and complete the new ones. The first arrival of an id wins."""
     plan = Plan()
     for unit_id, drafts in units.items():
@@ -45,6 +47,8 @@ def plan_batch(units: dict[str, list[Draft]], known: Known, now: datetime) -> Pl
                 same = earlier.event_type == draft.event_type and draft.has_checksum(earlier.checksum)
             elif (first := new.setdefault(draft.event_id, draft)) is not draft:
                 same = (first.event_type, first.content) == (draft.event_type, draft.content)
+                if same and '"usage":' in draft.metadata and '"usage":' not in first.metadata:
+                    first.metadata = draft.metadata  # a log of calls, newest first, has a reply as history first
             else:
                 draft.ingested_at = now
                 continue
@@ -54,7 +58,13 @@ def plan_batch(units: dict[str, list[Draft]], known: Known, now: datetime) -> Pl
                 plan.conflicts.append(draft)
         if drafts[0].event_type != "document" and not all(draft.turn_id for draft in new.values()):
             _fill_turns(drafts, stored, known.past.get(unit_id), now)
+        # In a conversation that names a user, an event with none is that user's, and not the default user's.
+        users = known.users.get(unit_id, set()).union(draft.user_id for draft in drafts) - {"", default_user}
+        user_id = "" if users or drafts[0].event_type == "document" else default_user
+        if not (users or default_user or drafts[0].event_type == "document") and (new or stored):
+            plan.unnamed.append(unit_id)
         for position, draft in enumerate(new.values()):
+            draft.user_id = draft.user_id or user_id
             draft.timestamp, draft.position = draft.timestamp or now, position
         plan.new += new.values()
     return plan
