@@ -71,8 +71,13 @@ class Erasure:
         self.is_resumed = bool(self.ids)
 
     def stored_targets(self) -> set[str]:
-        columns = {"trace": "units", "user": "users"}.get(self.kind)
-        ties = [(t.name, column) for t in TABLES for column in (getattr(t, columns) if columns else [t.entry]) if column]
+        """The targets of which some table holds a row."""
+        ties = [
+            (table.name, column)
+            for table in TABLES
+            for column in {"trace": table.units, "user": table.users}.get(self.kind, [table.entry])
+            if column
+        ]
         return self.rows.present(ties, self.targets)
 
     def run(self) -> None:
