@@ -1,7 +1,8 @@
 """Erases from the store, in rounds, until one finds nothing.
 
-Each round begins with a fence, so whatever was read before it can no longer be written. If the round then finds
-nothing, no table held any of it at the fence, and no later reader can have come by it.
+The ids are recorded first, so that no intake or stage takes them up again. Each round then begins with a fence, after
+which work that read earlier can no longer write. If the round finds nothing, no table held the data at the fence, and
+no later reader can have seen it.
 """
 
 from collections import defaultdict
