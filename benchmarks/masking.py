@@ -12,7 +12,7 @@ from loop_pipeline.text.names.recognizer import Recognizer
 from loop_pipeline.text.names.tagger import tagger_for
 from loop_pipeline.text.sensitive import Span, find_sensitive
 
-BY_SHAPE = ("EMAIL_ADDRESS", "CREDIT_CARD", "PHONE_NUMBER")
+BY_SHAPE = ("EMAIL_ADDRESS", "CREDIT_CARD", "PHONE_NUMBER", "US_SSN", "IBAN_CODE", "US_DRIVER_LICENSE")
 BY_MODEL, NOT_PERSONAL = ("PERSON", "STREET_ADDRESS"), ("ORGANIZATION", "GPE")
 OTHERS = "other sentences changed"
 SENTENCES = Path(__file__).with_name("names.txt")

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.ingest.files.opening import files_under, is_read_by_line, read_file
+from loop_pipeline.ingest.files.folders import files_under
+from loop_pipeline.ingest.files.opening import is_read_by_line, read_file
 from loop_pipeline.ingest.formats import catalog
 from loop_pipeline.ingest.formats.format import well_shaped
 from loop_pipeline.ingest.loader import name_of

@@ -21,14 +21,16 @@ SELECT (unit_id, argMax(content, (timestamp, ingested_at))) FROM events WHERE un
 """
 
 
-def withdraw_missing(store: Store, loaded: Collection[str], folders: Iterable[Path] = ()) -> int:
-    """After loading documents, withdraw those that they were moved from and those gone from the folders. Says how many.
+def withdraw_missing(
+    store: Store, loaded: Collection[str], passed_over: Iterable[str], folders: Iterable[Path] = ()
+) -> int:
+    """Withdraw the documents that were moved, are gone from the folders, or are now passed over. Returns their number.
 
     A withdrawal is an empty version of the document. So it survives a backfill, and the file may come back.
     """
     present = set(loaded)
     moves = _moves(store, present)
-    gone = {old for old, _ in moves}
+    gone = {old for old, _ in moves}.union(passed_over)
     for root in map(_root, folders):
         gone |= _missing(_under(store, root) - present)
         paths = {(old, new.removeprefix(root)) for old, new in moves if new.startswith(root)}

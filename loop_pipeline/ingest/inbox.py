@@ -11,7 +11,8 @@ from pathlib import Path
 
 from loop_pipeline.engine.stage import Batch, Report, Stage
 from loop_pipeline.ingest.documents import withdraw_missing
-from loop_pipeline.ingest.files.opening import DOCUMENT_SUFFIXES, files_under, is_read_by_line, suffix_of
+from loop_pipeline.ingest.files.folders import files_under
+from loop_pipeline.ingest.files.opening import DOCUMENT_SUFFIXES, is_read_by_line, suffix_of
 from loop_pipeline.ingest.following import follow
 from loop_pipeline.ingest.loader import holds_corrections, ingest_file
 from loop_pipeline.ingest.otel.intake import span_stage
@@ -81,7 +82,7 @@ def _looks_finished(path: Path) -> bool:
 
 
 def _load(store: Store, settings: Settings, files: dict[str, _File], batch: Batch) -> Report:
-    report, documents = Report(), []
+    report, documents, passed_over = Report(), [], []
     for file in sorted((files[name] for name in batch.unit_ids), key=partial(_turn, settings)):
         with suppress(FileNotFoundError):
             growing = file.growing or _has_changed(file)
@@ -93,7 +94,9 @@ def _load(store: Store, settings: Settings, files: dict[str, _File], batch: Batc
                 loaded = ingest_file(store, settings, file.path, growing=growing)
             report.counts.update({key: count for key, count in loaded if isinstance(count, int)})
             documents += loaded.documents
-    report.counts["withdrawn"] += withdraw_missing(store, documents)  # of moves alone: the inbox may be cleared
+            passed_over += loaded.passed_over
+    report.counts["withdrawn"] += withdraw_missing(store, documents, passed_over)  # no folder: it may be cleared
+    report.counts["passed_over"] += len(passed_over)
     return report
 
 

@@ -16,7 +16,8 @@ from loop_pipeline.annotation import imports
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.documents import has_documents, withdraw_missing
-from loop_pipeline.ingest.files.opening import Document, UnknownFormat, files_under, read_file
+from loop_pipeline.ingest.files.folders import files_under, is_side_file
+from loop_pipeline.ingest.files.opening import Document, UnknownFormat, read_file
 from loop_pipeline.ingest.files.records import Records, Unreadable
 from loop_pipeline.ingest.files.streams import Stretch
 from loop_pipeline.ingest.formats import catalog
@@ -53,6 +54,8 @@ class Loaded(Receipt):
     """The keys of those that were loaded."""
     skipped_files: list[str] = Field(default_factory=list)
     """Those in a folder that are of no known format."""
+    passed_over: list[str] = Field(default_factory=list)
+    """The files that a coding agent keeps beside its transcripts, such as its memory and tools' results."""
     rejections: list[Rejection] = Field(default_factory=list)
     """The first few. The table `rejected_input` has them all."""
     unnamed: list[str] = Field(default_factory=list, exclude=True)
@@ -100,7 +103,8 @@ def ingest_paths(
         loader = Loader(store, settings, name_of(file), format, progress, skips_unknown=file not in named)
         total.add(loader.load_file(file))
         progress(f"{total.files:,} of {len(files):,} files")
-    total.withdrawn = withdraw_missing(store, total.documents, [] if keep_deleted else filter(Path.is_dir, paths))
+    folders = [] if keep_deleted else filter(Path.is_dir, paths)
+    total.withdrawn = withdraw_missing(store, total.documents, total.passed_over, folders)
     run_stage(store, correction_stage(store, settings))
     return total
 
@@ -154,6 +158,9 @@ class Loader:
         self.with_derived_ids: set[int] = set()  # lines
 
     def load_file(self, path: Path, stretch: Stretch | None = None) -> Loaded:
+        if self.format != "document" and is_side_file(path):
+            self.rejections.finish()
+            return Loaded(passed_over=[self.name])
         options = {"as_document": self.format == "document", "growing": self.growing}
         return self.load(read_file(path, self.settings, stretch=stretch, **options))
 

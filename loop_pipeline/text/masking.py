@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import orjson
 
+from loop_pipeline.text.id_numbers import NAMES as ID_NAMES
 from loop_pipeline.text.names.recognizer import Recognizer
 from loop_pipeline.text.names.tagger import tagger_for
 from loop_pipeline.text.sensitive import PLACEHOLDER, Span, find_sensitive, fold
@@ -23,7 +24,7 @@ _KEYS = {
     "NAME": r"(first|last|middle|given|family|customer|holder|passenger|patient)_?name|^full_?name|surname|氏名|お名前",
     "ADDRESS": r"address(es)?(_?line)?_?\d?|street|zip(_?code)?|post(al)?_?code|.*住所|郵便番号",
     "BIRTH_DATE": r"dob|date_of_birth|birth_?(date|day)|生年月日|誕生日",
-    "ID_NUMBER": r"ssn|social_security_number|passport(_number|_no)?|iban|national_id|マイナンバー",
+    "ID_NUMBER": rf"(?x:{ID_NAMES})(_(number|no))?|マイナンバー|個人番号|身份证号?|주민등록번호",
 }
 _KEY = re.compile("(?:^|_)(?:" + "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KEYS.items()) + ")$")
 _QUOTED_KEY = re.compile(r"""(["'])([\w .-]{2,60})\1\s*:\s*""")
@@ -139,7 +140,8 @@ class Masker:
     def _placeholder(self, kind: str, value: str) -> str:
         if not self._numbered:
             return f"[{kind}]"
-        value = re.sub(r"\D", "", fold(value)) if kind in ("PHONE", "CARD") else fold(value).casefold()
+        value = fold(value).casefold()
+        value = re.sub(r"\W", "", value) if kind in ("PHONE", "CARD", "ID_NUMBER") else value
         numbers = self._numbers.setdefault(kind, {})
         return f"[{kind}_{numbers.setdefault(value, len(numbers) + 1)}]"
 

@@ -1,4 +1,4 @@
-"""Finds emails, phone numbers, card numbers and secrets in prose.
+"""Finds emails, phone numbers, card numbers, id numbers and secrets in prose.
 
 Every pattern starts at a boundary or a literal and has bounded repeats, so the time is linear in the text.
 """
@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stdnum import luhn
+
+from loop_pipeline.text.id_numbers import find_id_numbers
 
 PLACEHOLDER = re.compile(r"\[(EMAIL|PHONE|CARD|SECRET|NAME|ADDRESS|BIRTH_DATE|ID_NUMBER)(?:_\d+)?\]")
 
@@ -104,9 +106,7 @@ def find_sensitive(text: str) -> list[Span]:
     """Spans in order, none overlapping. Of two that overlap, the surer kind is kept."""
     text = fold(text)
     spans: list[Span] = []
-    if not ("@" in text or _SEVEN_DIGITS.search(text) or _SECRET_HINT.search(text)):
-        return spans
-    for find in (_secrets, _emails, _cards, _phones):
+    for find in (_secrets, _emails, _id_numbers, _cards, _phones):
         if found := sorted(find(text), key=lambda span: (span.start, -span.end)):
             pieces, position = [], 0
             for span in found:
@@ -127,6 +127,10 @@ def _secrets(text: str) -> Iterator[Span]:
 def _emails(text: str) -> Iterator[Span]:
     if "@" in text:
         yield from (Span(*match.span(), "EMAIL") for match in _EMAIL.finditer(text))
+
+
+def _id_numbers(text: str) -> Iterator[Span]:
+    return (Span(start, end, "ID_NUMBER") for start, end in find_id_numbers(text))
 
 
 def _cards(text: str) -> Iterator[Span]:

@@ -6,6 +6,7 @@ from getpass import getuser
 import pytest
 
 from loop_pipeline.ingest.formats.catalog import events_of
+from loop_pipeline.ingest.loader import ingest_paths
 from loop_pipeline.runs.events import is_error
 from loop_pipeline.runs.run import load_runs
 
@@ -101,6 +102,19 @@ def test_a_transcript_gives_what_was_said_and_done_however_often_it_is_loaded_as
     assert [e.call_id for e in trace.events if is_error(e)] == ["c1"]
     assert trace.events[1].metadata["thought"] == "Run them."
     assert {e.user_id for e in trace.events} == {getuser()}
+
+
+def test_what_claude_code_keeps_beside_its_transcripts_is_passed_over_and_withdrawn(store, settings, tmp_path):
+    side = ["app/memory/MEMORY.md", "app/s/tool-results/c1.txt", "app/s/subagents/agent-1.meta.json"]
+    side += ["app/sessions-index.json", "-home-kim-old/memory/notes.md"]
+    files = dict.fromkeys([*side, "wiki/hardware/memory/ram.md"], '{"agentType": "Explore"}')
+    for name, text in (files | {"app/s.jsonl": "\n".join(map(json.dumps, CLAUDE_CODE))}).items():
+        (path := tmp_path / "projects" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    assert ingest_paths(store, settings, [tmp_path / "projects" / side[0]], "document").new == 1
+    loaded = ingest_paths(store, settings, [tmp_path / "projects"])
+    assert sorted(loaded.passed_over) == sorted(str(tmp_path / "projects" / name) for name in side)
+    assert (loaded.rejections, loaded.new, loaded.withdrawn) == ([], len(SESSION) + 1, 1)
 
 
 def test_a_claude_code_transcript_keeps_the_ids_that_its_messages_had_in_the_first_release():

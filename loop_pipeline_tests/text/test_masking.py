@@ -1,4 +1,6 @@
 import json
+import random
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.masking import BY_SHAPE, OTHERS, measure, presidio
 from loop_pipeline.text.masking import Masker, mask
-from loop_pipeline.text.sensitive import find_sensitive
+from loop_pipeline.text.sensitive import PLACEHOLDER, find_sensitive
 
 MASKED = {
     "Mail kim.o'neil+a@mail.example.co.jp.": "Mail [EMAIL].",
@@ -55,6 +57,7 @@ SURVIVORS = [
     "550e8400-e29b-41d4-a716-446655440000 and 00000000-0000-0000-0000-000000000000",
     "Clone git@github.com:org/repo and install react@18.2.0.",
     "The password is required. Use Bearer authentication, with token=$TOKEN and max_tokens=1000000.",
+    "The passport expires on 2031-05-04, and the passport fee is 160000 won.",
     "Use sk-learn-compatible-estimators.",
     '{"address": "10.0.0.5:8443", "ip_address": "10.0.0.6", "name": "billing", "is_mobile": true}',
     '{"properties": {"address": {"type": "string", "description": "Where to ship"}}}',
@@ -64,6 +67,59 @@ SURVIVORS = [
 @pytest.mark.parametrize(("text", "expected"), MASKED.items())
 def test_personal_data_and_secrets_are_masked(text, expected):
     assert mask(text) == expected
+
+
+ID_NUMBERS = [
+    "536-90-4399",
+    "6214 9832 0257",
+    "360426199101010071",
+    "900101-1234568",
+    "390.533.447-05",
+    "54362315K",
+    "RCCMNL83S18D969H",
+    "BOXW310820HNERXN09",
+    "2 95 10 99 126 111 93",
+    "756.9217.0769.85",
+    "131052-308T",
+    "880320-0016",
+    "AB 12 34 56 C",
+    "GB82 WEST 1234 5698 7654 32",
+    "de89370400440532013000",
+    "NO93 8601 1117 947",
+]
+NAMED_ID_NUMBERS = [
+    "My SSN is |536904399|.",
+    "マイナンバーは|１２３４５６７８９０１２|です",
+    "Mój PESEL to |44051401359|, dziękuję",
+    "Meine Steuer-ID lautet |36 574 261 809|.",
+    "T.C. kimlik no: |17291716060|",
+    "Passport no. |X1234567| expires soon",
+    "My ID number is |7503305044089|",
+    "SIN: |123-456-782|",
+    "National Insurance number |QQ123456C|",
+]
+
+
+@pytest.mark.parametrize("number", ID_NUMBERS)
+def test_an_id_number_of_a_telling_shape_is_masked_anywhere(number):
+    assert mask(f"Use {number} from now on. 番号{number}です") == "Use [ID_NUMBER] from now on. 番号[ID_NUMBER]です"
+
+
+@pytest.mark.parametrize("text", NAMED_ID_NUMBERS)
+def test_a_plain_id_number_is_masked_after_its_name(text):
+    assert mask(text.replace("|", "")) == re.sub(r"\|.*\|", "[ID_NUMBER]", text)
+
+
+def test_no_order_number_is_taken_for_an_id_number():
+    rng = random.Random(0)
+    plain = ["#" * length for length in range(6, 17)] + ["###-#######-#######", "ORD-######-####", "W#######"]
+    for _ in range(100):
+        texts = [f"{words} {shape}." for shape in plain for words in ("It is", "My order ID number is", "user_id:")]
+        texts += [
+            f"{words}{shape}" for shape in ("###-##-####", "####-####-####") for words in ("Order ", "伝票番号は")
+        ]
+        text = re.sub("#", lambda _: str(rng.randrange(10)), "\n".join(texts))
+        assert [text[start:end] for start, end, kind in find_sensitive(text) if kind == "ID_NUMBER"] == []
 
 
 @pytest.mark.parametrize("text", SURVIVORS)
@@ -112,7 +168,20 @@ VALUES = st.recursive(
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(st.dictionaries(KEYS, VALUES, max_size=3), st.booleans())
 def test_json_stays_json(value, ascii_only):
-    assert isinstance(json.loads(mask(json.dumps(value, ensure_ascii=ascii_only))), dict)
+    def assert_alike(given, masked):
+        """The same nesting and the same members, of which only scalars may hold a placeholder."""
+        if isinstance(given, dict):
+            given = [list(pair) for pair in given.items()]
+        if isinstance(given, list):
+            assert isinstance(masked, list)
+            for pair in zip(given, masked, strict=True):
+                assert_alike(*pair)
+        else:
+            assert masked == given or PLACEHOLDER.search(masked)
+
+    text = mask(json.dumps(value, ensure_ascii=ascii_only))
+    assert_alike(value, json.loads(text, object_pairs_hook=lambda pairs: list(map(list, pairs))))
+    assert "4111111111111111" not in text
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=300)
@@ -124,5 +193,6 @@ def test_masking_twice_changes_nothing_more(text):
 def test_the_presidio_sentences_meet_the_targets(public_data):
     figures = measure(presidio(public_data), find_sensitive, BY_SHAPE)
     assert (figures["EMAIL_ADDRESS"], figures["CREDIT_CARD"]) == ((27, 27), (66, 66))
+    assert (figures["US_SSN"], figures["IBAN_CODE"]) == ((6, 6), (12, 12))
     assert figures["PHONE_NUMBER"][0] >= 0.9 * 64
     assert figures[OTHERS][0] <= 0.02 * figures[OTHERS][1]

@@ -1,10 +1,9 @@
 """Opens a file, and tells from its content how to read it."""
 
 import gzip
-import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -33,7 +32,6 @@ _MARKDOWN = {".md", ".markdown", ".mdx"}
 DOCUMENT_SUFFIXES = {*_MARKDOWN, ".rst", ".txt", ".text"}
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _CSV_SUFFIXES = {".csv", ".tsv"}
-_UNFINISHED_SUFFIXES = {".tmp", ".part", ".partial", ".crdownload", ".swp"}
 _JSON_OPENING = re.compile(r'[\s\[]*\{\s*"')
 _LOGGED = re.compile(
     r"""["'](event_type|role)["']\s*:|(^|[,;\t|"])(user_input|llm_response|tool_call|tool_result)([,;\t|"]|$)"""
@@ -54,21 +52,6 @@ class UnknownFormat(InvalidInput):
 class Document:
     text: str
     title: str
-
-
-def files_under(folder: Path) -> Iterator[Path]:
-    """In name order, without hidden files and those that programs write before they rename them."""
-    for parent, folders, names in os.walk(folder, onerror=_unless_gone):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        for path in (Path(parent, name) for name in sorted(names)):
-            passing = path.name.startswith((".", "~$")) or path.name.endswith("~")
-            if not passing and path.suffix.lower() not in _UNFINISHED_SUFFIXES and path.is_file():
-                yield path
-
-
-def _unless_gone(error: OSError) -> None:
-    if not isinstance(error, FileNotFoundError):
-        raise error
 
 
 def suffix_of(path: Path) -> str:
