@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from loop_pipeline.runs.events import Feedback
     from loop_pipeline.search.config.serving import RagConfig
     from loop_pipeline.search.searcher import Mode
-    from loop_pipeline.service import SearchResult, Service
+    from loop_pipeline.service import Forgotten, SearchResult, Service
     from loop_pipeline.settings import Settings
 
 
@@ -89,9 +89,13 @@ class Loop:
         """How such a task was done before. With a trace and turn it is logged, and that trace's outcome counts."""
         return self._service.advise(task, top_k=top_k, **_ids(user_id=user_id, trace_id=trace_id, turn_id=turn_id))
 
-    def memories(self, user_id: str) -> list[Memory]:
+    def memories(self, user_id: str = "") -> list[Memory]:
         """The current entries that only this user can find, first what they said of themselves."""
         return self._service.memories(as_id("user_id", user_id))
+
+    def forget_memory(self, user_id: str, knowledge_id: str) -> Forgotten:
+        """Erase one of this user's own entries for good, with their others from the same turn."""
+        return self._service.forget_memory(**_ids(user_id=user_id, knowledge_id=knowledge_id))
 
     def topics(self) -> list[Topic]:
         """What the shared knowledge is about: the largest topic first, each followed by those below it."""

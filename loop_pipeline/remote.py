@@ -16,7 +16,7 @@ from loop_pipeline.knowledge.curation.over_http import RemoteCuration
 from loop_pipeline.knowledge.memories import Memory
 from loop_pipeline.knowledge.topics.tree import Topic
 from loop_pipeline.search.config.serving import RagConfig
-from loop_pipeline.service import SearchResult
+from loop_pipeline.service import Forgotten, SearchResult
 from loop_pipeline.settings.connections import TOKEN_FORM, is_loopback, is_token
 
 _ERRORS = {400: InvalidInput, 413: InvalidInput, 422: InvalidInput, 502: Outage, 503: Outage, 504: Outage}
@@ -52,6 +52,9 @@ class Remote:
 
     def memories(self, user_id: str) -> list[Memory]:
         return list(map(Memory.model_validate, self._call("GET", "/v1/memories", params={"user_id": user_id})))
+
+    def forget_memory(self, **ids: str) -> Forgotten:
+        return Forgotten.model_validate(self._call("POST", "/v1/memories/forget", ids))
 
     def topics(self) -> list[Topic]:
         return list(map(Topic.model_validate, self._call("GET", "/v1/topics")))

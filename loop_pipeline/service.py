@@ -4,14 +4,16 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from loop_pipeline.advice.advisor import Advice, Advisor
 from loop_pipeline.errors import InvalidInput
+from loop_pipeline.forget import forget_memory
 from loop_pipeline.ingest.live.intake import Receipt, flush_outbox, log_events, log_later
 from loop_pipeline.knowledge.curation.curator import Curator
 from loop_pipeline.knowledge.memories import Memory, memories
 from loop_pipeline.knowledge.topics.tree import Topic, list_topics
+from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.runs.events import Feedback
 from loop_pipeline.search.config.serving import RagConfig
 from loop_pipeline.search.ranking.explanation import Explanation, explain
@@ -30,8 +32,12 @@ class SearchResult(BaseModel):
     hits: list[Hit]
 
 
+class Forgotten(BaseModel):
+    knowledge_ids: list[str] = Field(description="The entries that were erased. Empty if that was done before.")
+
+
 class Service:
-    """Threads may share one."""
+    """Threads may share one. A call that names no user is the default user's, where one is set."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -72,15 +78,18 @@ class Service:
         found = self.searcher.search(query, **options)
         return explain(found.ranking, found.config, query)
 
-    def advise(self, task: str, **options: Any) -> Advice:
+    def advise(self, task: str, *, user_id: str = "", **options: Any) -> Advice:
         """Given a trace and turn the advice is logged, and the outcome of that trace counts for or against it."""
-        advised = self.advisor.advise(task, **options)
+        advised = self.advisor.advise(task, user_id=user_id or self.settings.default_user, **options)
         if advised.event["trace_id"]:
             log_later(self.store, advised.event)
         return advised.advice
 
-    def memories(self, user_id: str) -> list[Memory]:
-        return memories(self.store, user_id)
+    def memories(self, user_id: str = "") -> list[Memory]:
+        return memories(self.store, self._named(user_id).owner)
+
+    def forget_memory(self, user_id: str, knowledge_id: str) -> Forgotten:
+        return Forgotten(knowledge_ids=forget_memory(self.store, self.settings, self._named(user_id), knowledge_id))
 
     def topics(self) -> list[Topic]:
         return list_topics(self.store)
@@ -93,3 +102,8 @@ class Service:
         turn = {"trace_id": trace_id, "turn_id": turn_id, "user_id": user_id}
         metadata = {"comment": comment} if comment.strip() else {}
         return self.log([{"event_type": "feedback", "content": feedback, "metadata": metadata, **turn}])
+
+    def _named(self, user_id: str) -> Viewer:
+        if not (viewer := Viewer.of(self.settings, user_id.strip())).owner:
+            raise InvalidInput("The user id is empty. Give the user_id of the user's events, or set LOOP_DEFAULT_USER.")
+        return viewer

@@ -1,9 +1,12 @@
+import json
+
 import pytest
 import typer
 from typer.core import TyperOption
 from typer.testing import CliRunner
 
 from loop_pipeline.cli import app
+from loop_pipeline_tests.support.commands import printed
 
 
 def options(command, path=()):
@@ -36,3 +39,14 @@ def test_the_refusal_is_a_usage_error_and_text_that_looks_like_an_option_is_no_r
     assert (refused.exit_code, "--user is given 2 times" in refused.output) == (2, True)
     root = typer.main.get_command(app)
     root.make_context("loop", ["search", "--user", "--user", "--", "--user"])
+
+
+def test_ingest_says_what_to_do_when_conversations_name_no_user(settings, tmp_path):
+    def notice(**conversation):
+        path = tmp_path / "chat.jsonl"
+        path.write_text(json.dumps({"messages": [{"role": "user", "content": "Hi"}], **conversation}) + "\n")
+        return printed("ingest", path).stderr
+
+    assert "name no user: 1" in notice(id="a")
+    assert "LOOP_DEFAULT_USER" in notice(id="a")
+    assert notice(id="b", user_id="ann") == ""

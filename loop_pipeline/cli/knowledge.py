@@ -18,6 +18,7 @@ Text = Annotated[str, typer.Argument(help="What the entry says.")]
 Tags = Annotated[list[str] | None, typer.Option("--tag", help="May be repeated.")]
 By = Annotated[str, typer.Option(help="Who decides, if not your login.", show_default=False)]
 Reason = Annotated[str, typer.Option(help="Why, for the log of decisions.", show_default=False)]
+User = Annotated[str, typer.Option(metavar="ID", help="The user_id of their events. Default: LOOP_DEFAULT_USER.")]
 Limit = Annotated[int, typer.Option(help="How many to show.")]
 File = Annotated[Path, typer.Argument(help="A .csv or .jsonl file.")]
 
@@ -40,13 +41,9 @@ def _show(entry: "Entry", as_json: bool) -> None:
 
 
 @commands.command("list")
-def list_entries(
-    user: Annotated[str, typer.Option(metavar="ID", help="The user_id of their events.")], as_json: JsonFlag = False
-) -> None:
+def list_entries(user: User = "", as_json: JsonFlag = False) -> None:
     """List the current entries that only this user can find."""
-    from loop_pipeline.knowledge.memories import memories
-
-    found = memories(open_service().store, user)
+    found = open_service().memories(user)
     if as_json:
         print_json(found)
     elif found:
@@ -56,6 +53,16 @@ def list_entries(
         )
     else:
         out.print("Nothing is remembered for this user. Check the id, and that `loop run` has taken up their events.")
+
+
+@commands.command()
+def forget(knowledge_id: Id, user: User = "", as_json: JsonFlag = False) -> None:
+    """Erase one of a user's own entries for good, with their others from the same turn."""
+    forgotten = open_service().forget_memory(user, knowledge_id)
+    if as_json:
+        print_json(forgotten)
+    else:
+        out.print(f"Erased: {', '.join(forgotten.knowledge_ids)}" if forgotten.knowledge_ids else "Erased already.")
 
 
 @commands.command()

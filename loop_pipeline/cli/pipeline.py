@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 _FORMAT_HELP = "Read every record as this, such as events, conversations, otlp, langfuse or document."
 _ENCODING_HELP = "Of text files, such as utf-16 (Windows) or cp932 (Shift-JIS). Else LOOP_INPUT_ENCODING, or UTF-8."
 _KEEP_HELP = "Keep the documents whose files are gone from a folder. Else they are withdrawn."
+_NAME_THE_USERS = (
+    "What one of them teaches stays private to it, until enough others were told the same. If the agent serves one "
+    "person or team, set LOOP_DEFAULT_USER, and all of it is found. Otherwise log a user_id with each conversation."
+)
 _DATE = {"formats": ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d"], "metavar": "YYYY-MM-DD"}
 _TABLES = [
     "events",
@@ -90,6 +94,8 @@ def _print_loaded(loaded: "Loaded", as_json: bool) -> None:
             out.print(f"Documents withdrawn from where their files no longer are: {loaded.withdrawn:,}.")
         if loaded.spans_without_conversation:
             out.print(f"Spans that hold no conversation: {loaded.spans_without_conversation:,}.")
+    if count := loaded.conversations_without_user:
+        err.print(f"Conversations that name no user: {count:,}. {_NAME_THE_USERS}")
     for file in loaded.skipped_files:
         err.print(f"{file}: skipped, because its format is not known")
     for rejection in loaded.rejections:

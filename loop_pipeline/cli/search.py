@@ -2,16 +2,23 @@
 
 from functools import partial
 from textwrap import indent
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from loop_pipeline.cli.app import JsonFlag, app, connect, err, open_service, out, print_json, print_table, printable
+from loop_pipeline.cli.app import JsonFlag, app, err, open_service, out, print_json, print_table, printable
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from loop_pipeline.ask import Answer
+    from loop_pipeline.search.searcher import Hit
+
+User = Annotated[str, typer.Option(help="Also use this user's own entries.", show_default=False)]
+Segment = Annotated[str, typer.Option(help="Use this segment's config.", show_default=False)]
+_WHO_GETS_THEM = (
+    "Search as their owner with --user. An answer is shared once {users} users were given it, or with "
+    "`loop knowledge approve ID`. If the agent serves one person or team, set LOOP_DEFAULT_USER."
+)
 
 
 @app.command()
@@ -20,35 +27,48 @@ def search(
     top_k: Annotated[int | None, typer.Option(help="Most hits. Default: the active config's.")] = None,
     mode: Annotated[Literal["keyword", "vector", "hybrid"], typer.Option(help="How to match.")] = "hybrid",
     tag: Annotated[list[str] | None, typer.Option(help="Only entries with this tag. Repeat it for more.")] = None,
-    user: Annotated[str, typer.Option(help="Also search this user's own entries.", show_default=False)] = "",
-    segment: Annotated[str, typer.Option(help="Use this segment's config.", show_default=False)] = "",
+    user: User = "",
+    segment: Segment = "",
     previous: Annotated[str, typer.Option(help="The message before a follow-up question.", show_default=False)] = "",
     topic: Annotated[str, typer.Option(help="Only this topic, by id or name.", show_default=False)] = "",
     why: Annotated[bool, typer.Option("--why", help="Show what each score is made of, and the near misses.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Search the knowledge under the active config. The search is not logged."""
+    """Show what an agent would find and, apart from that, the private entries that match. Nothing is logged."""
     from loop_pipeline.search.ranking.explanation import Explained, Explanation
 
     service = open_service()
-    run = service.explain if why else service.search
-    among = {"tags": tag or None, "topic": topic, "user_id": user}
-    found = run(query, top_k=top_k, mode=mode, segment=segment, previous=previous, **among)
+    options: dict[str, Any] = {"top_k": top_k, "mode": mode, "tags": tag or None, "previous": previous}
+    options |= {"user_id": user, "segment": segment}
+    found = (service.explain if why else service.search)(query, topic=topic, **options)
+    private = [] if topic else service.searcher.search_private(query, **options)  # topics hold only shared entries
     if as_json:
-        return print_json(found)
+        return print_json({**dict(found), "private": private})
     count = 0
     for hit in found.hits:
         count += (returned := not isinstance(hit, Explained) or hit.returned)
-        support = f"{hit.conversations} conversations" if hit.conversations > 1 else ""
-        about = [hit.source_type, f"{hit.date:%Y-%m-%d}", support, hit.knowledge_id, ", ".join(hit.tags)]
-        title = f"{f'{count}.' if returned else 'Missed,'} score {hit.score:.2f}"
-        out.print(printable("  ".join(filter(None, [title, *about]))), style="bold", soft_wrap=True)
+        scores = ""
         if isinstance(hit, Explained):
             parts = [f"{name} {value:+.2f}" for name, value in hit.parts.items() if round(value, 2)]
-            out.print(printable(f"   {', '.join(parts)}; terms: {' '.join(hit.terms) or 'none'}"), soft_wrap=True)
-        out.print(indent(printable(hit.text), "   ") + "\n", soft_wrap=True)
+            scores = f"{', '.join(parts)}; terms: {' '.join(hit.terms) or 'none'}\n"
+        _print_hit(f"{count}." if returned else "Missed,", hit, scores)
     version = found.config.version if isinstance(found, Explanation) else found.config_version
-    return out.print(f"{count or 'No'} {'hit' if count == 1 else 'hits'} under config {version}.")
+    out.print(f"{count or 'No'} {'hit' if count == 1 else 'hits'} under config {version}.")
+    if private:
+        out.print("\nThese private entries match too. An agent would not get them for this search.\n", style="yellow")
+        for each in private:
+            _print_hit(f"Private to {each.owner},", each)
+        out.print(_WHO_GETS_THEM.format(users=service.settings.share_after_users))
+    return None
+
+
+def _print_hit(title: str, hit: "Hit", scores: str = "") -> None:
+    support = f"{hit.conversations} conversations" if hit.conversations > 1 else ""
+    about = [hit.source_type, f"{hit.date:%Y-%m-%d}", support, hit.knowledge_id, ", ".join(hit.tags)]
+    out.print(
+        printable("  ".join(filter(None, [f"{title} score {hit.score:.2f}", *about]))), style="bold", soft_wrap=True
+    )
+    out.print(indent(printable(scores + hit.text), "   ") + "\n", soft_wrap=True)
 
 
 @app.command()
@@ -56,8 +76,8 @@ def ask(
     question: Annotated[str, typer.Argument(help="What to ask.")],
     no_rag: Annotated[bool, typer.Option("--no-rag", help="Ask the LLM alone, with no search.")] = False,
     compare: Annotated[bool, typer.Option("--compare", help="Show the answers with and without retrieval.")] = False,
-    user: Annotated[str, typer.Option(help="Also search this user's own entries.", show_default=False)] = "",
-    segment: Annotated[str, typer.Option(help="Use this segment's config.", show_default=False)] = "",
+    user: User = "",
+    segment: Segment = "",
     trace: Annotated[str, typer.Option(help="Ask a follow-up in this conversation.", show_default=False)] = "",
     as_json: JsonFlag = False,
 ) -> None:
@@ -99,14 +119,11 @@ def _print_sources(answer: "Answer") -> None:
 def advise(
     task: str,
     top_k: Annotated[int, typer.Option(help="Most procedures.")] = 1,
-    user: Annotated[str, typer.Option(help="Also use this user's own entries.", show_default=False)] = "",
+    user: User = "",
     as_json: JsonFlag = False,
 ) -> None:
     """Say how such a task was done before, with its pitfalls. The advice is not logged."""
-    from loop_pipeline.advice.advisor import Advisor
-
-    settings = Settings()
-    advice = Advisor(connect(settings), settings).advise(task, user_id=user, top_k=top_k).advice
+    advice = open_service().advise(task, user_id=user, top_k=top_k)
     if as_json:
         return print_json(advice)
     return out.print(printable(advice.text) or "No advice: no task like this one has been seen.", soft_wrap=True)
@@ -115,9 +132,7 @@ def advise(
 @app.command()
 def topics(as_json: JsonFlag = False) -> None:
     """List what the shared knowledge is about, the largest topic first."""
-    from loop_pipeline.knowledge.topics.tree import list_topics
-
-    found = list_topics(connect())
+    found = open_service().topics()
     if as_json:
         return print_json(found)
     lines = [f"{each.topic_id}  {each.entries:>7,}  {'  ' * bool(each.parent_id)}{each.name}" for each in found]

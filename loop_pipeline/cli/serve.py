@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from loop_pipeline.cli.app import app, connect, err, out
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.settings import Settings
+from loop_pipeline.settings.ingest import local_user
 
 RESTART_SECONDS = 3
 
@@ -127,7 +128,7 @@ def mcp(
     if user is not None and not user_id:
         raise InvalidInput("--user is empty. Give the user's id, or leave the option out to serve all users.")
     if not http:
-        create_server(settings, user_id).run()
+        create_server(settings, user_id, user_id or local_user(settings)).run()
         return
     with listen(settings) as socket:
         err.print(f"MCP: http://{settings.host}:{port}/mcp")

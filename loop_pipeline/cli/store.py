@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from loop_pipeline.cli.app import JsonFlag, app, connect, err, out, print_json, print_table, show_progress
+from loop_pipeline.cli.app import JsonFlag, app, connect, err, out, print_json, print_table, printable, show_progress
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.settings import Settings
 
@@ -103,42 +103,39 @@ def _warn(notes: list[str]) -> None:
 
 @app.command()
 def forget(
-    trace: Annotated[str | None, typer.Option(metavar="ID", help="A conversation, or document:KEY.")] = None,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="Every trace in which this user_id appears.")] = None,
-    knowledge: Annotated[str | None, typer.Option(metavar="ID", help="One entry. Its source events stay.")] = None,
+    trace: Annotated[list[str] | None, typer.Option(metavar="ID", help="A conversation, or document:KEY.")] = None,
+    user: Annotated[list[str] | None, typer.Option(metavar="ID", help="A user, with their conversations.")] = None,
+    knowledge: Annotated[list[str] | None, typer.Option(metavar="ID", help="An entry. Its events stay.")] = None,
     delete_datasets: Annotated[
-        bool,
-        typer.Option("--delete-datasets", help="Also delete the dataset versions that hold it, and build a new one."),
+        bool, typer.Option("--delete-datasets", help="Also replace the dataset versions that hold it.")
     ] = False,
-    wait: Annotated[bool, typer.Option("--wait", help="Return only once large tables are rewritten on disk.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Return only once it is gone from ClickHouse's disk.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Erase a trace, a user or an entry, and all that was derived from it. This cannot be undone."""
+    """Erase traces, users or entries, and all that was derived from them, for good. Repeat the option for several."""
     from loop_pipeline import forget as erasure
 
-    options: dict[erasure.Kind, str | None] = {"trace": trace, "user": user, "knowledge": knowledge}
-    given = [(kind, target) for kind, target in options.items() if target is not None]
+    options: dict[erasure.Kind, list[str] | None] = {"trace": trace, "user": user, "knowledge": knowledge}
+    given = [(kind, targets) for kind, targets in options.items() if targets]
     if len(given) != 1:
-        raise InvalidInput("Give exactly one of --trace, --user and --knowledge.")
-    settings, (kind, target) = Settings(), given[0]
-    erased = erasure.forget(connect(settings), settings, kind, target, delete_datasets=delete_datasets, wait=wait)
+        raise InvalidInput("Give exactly one of --trace, --user and --knowledge, as often as you need.")
+    settings, (kind, targets) = Settings(), given[0]
+    erased = erasure.forget(connect(settings), settings, kind, *targets, delete_datasets=delete_datasets, wait=wait)
     if as_json:
         return print_json(erased)
     if erased.rows:
         print_table({"table": table, "rows erased": count} for table, count in sorted(erased.rows.items()))
-    else:
-        out.print(f"The store holds nothing for --{kind} {target}. Check the id, unless it was erased before.")
-    if kind == "knowledge" and erased.traces:
-        out.print(f"Its source events stay. To erase them, use --trace on: {', '.join(erased.traces)}")
-    if (versions := ", ".join(erased.dataset_versions)) and delete_datasets:
-        out.print(f"Deleted the dataset versions that held it: {versions}")
-    elif versions:
-        out.print(f"These dataset versions hold it: {versions}")
-        out.print("To replace them with one that does not, forget its traces with --delete-datasets.")
-    if erased.tuned_models:
-        out.print(f"These models were tuned on them, and stay: {', '.join(erased.tuned_models)}")
-    if files := erased.inbox_files + [str(settings.home / "evaluations" / name) for name in erased.question_sets]:
-        out.print("These files of yours still hold it. Delete or edit them:", *files, sep="\n  ", soft_wrap=True)
-    if erased.rewriting:
-        out.print(f"It is hidden in {', '.join(erased.rewriting)}, whose files ClickHouse is rewriting.")
+    question_sets = [str(settings.home / "evaluations" / name) for name in erased.question_sets]
+    replace = "These dataset versions hold it. To replace them, forget its traces with --delete-datasets"
+    notes = {
+        "The store holds nothing for these ids. Check them, unless they were erased before": erased.not_found,
+        "Its source events stay. To erase them, use --trace on": erased.traces if kind == "knowledge" else [],
+        "Deleted the dataset versions that held it" if delete_datasets else replace: erased.dataset_versions,
+        "These models were tuned on them, and stay": erased.tuned_models,
+        "These files of yours still hold it. Delete or edit them": erased.inbox_files + question_sets,
+        "It is hidden in these tables, whose files ClickHouse is rewriting": erased.rewriting,
+    }
+    for note, names in notes.items():
+        if names:
+            out.print(f"{note}:", *map(printable, names), sep="\n  ", soft_wrap=True)
     return None

@@ -1,76 +1,100 @@
-"""Erases a trace, a user or an entry, with all that was derived from it: in the store, and in this home's files."""
+"""Erases traces, users or entries, with all that was derived from them: in the store, and in this home's files."""
 
 from collections import Counter
 from contextvars import Context
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from loop_pipeline.datasets.history import remove_versions_holding
 from loop_pipeline.datasets.versions import Destination, versions_holding
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.experiments.evaluation.scheduled import erase_questions
+from loop_pipeline.forget.disk import wait_until_deleted
 from loop_pipeline.forget.erasure import Erasure, Kind
 from loop_pipeline.forget.mentions import inbox_files_with
-from loop_pipeline.search.indexes.saved import erase_saved
+from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
+from loop_pipeline.store.forgotten import forgotten_among
 
-__all__ = ["Erased", "Kind", "erase_forgotten", "forget"]
+__all__ = ["Erased", "Kind", "erase_forgotten", "forget", "forget_memory"]
 
 _TUNED_ON = "SELECT model_id FROM tuned_models WHERE dataset_version IN {versions:Array(String)} ORDER BY model_id"
+_OWNER = "SELECT owner FROM knowledge_entries FINAL WHERE knowledge_id = {id:String}"
 
 
 @dataclass
 class Erased:
-    rows: Counter[str] = field(default_factory=Counter)
+    rows: Counter[str]
     """How many were deleted, by table."""
-    traces: list[str] = field(default_factory=list)
+    not_found: list[str]
+    """The given ids of which the store held nothing."""
+    traces: list[str]
     """The traces and documents that were erased or, for an entry, those that it came from, which stay."""
-    dataset_versions: list[str] = field(default_factory=list)
+    dataset_versions: list[str]
     """The versions that hold any of these traces. A version never changes: it stays, or is deleted whole."""
-    tuned_models: list[str] = field(default_factory=list)
+    tuned_models: list[str]
     """Those that were trained on these versions. They stay."""
-    inbox_files: list[str] = field(default_factory=list)
-    """Those that still hold these traces or the user. Like the next, they are the operator's own, and stay."""
-    question_sets: list[str] = field(default_factory=list)
-    rewriting: list[str] = field(default_factory=list)
+    inbox_files: list[str]
+    """Those that still hold these traces or users. Like the next, they are the operator's own, and stay."""
+    question_sets: list[str]
+    rewriting: list[str]
     """Large tables, whose erased rows are hidden while the server rewrites their files."""
 
 
 def forget(
-    store: Store, settings: Settings, kind: Kind, target: str, *, delete_datasets: bool = False, wait: bool = False
+    store: Store, settings: Settings, kind: Kind, *targets: str, delete_datasets: bool = False, wait: bool = False
 ) -> Erased:
     """One call is enough, whatever runs beside it. One that was cut short is finished by making it again."""
-    if not target.strip():
+    if not targets or not all(target.strip() for target in targets):
         raise InvalidInput(f"The {kind} id is empty. Give the id of what to forget.")
     if delete_datasets and kind == "knowledge":
         raise InvalidInput("Datasets hold traces, not entries. Use --delete-datasets with --trace or --user.")
-    erasure = Erasure(store, kind, target, wait=wait)
-    return Context().run(_carry_out, erasure, settings, delete_datasets)  # outside any fenced work of the caller's
+    erasure = Erasure(store, settings, kind, set(targets), wait=wait)
+    erased = Context().run(_erase, erasure, settings, delete_datasets)  # outside any fenced work of the caller's
+    if wait:
+        wait_until_deleted(store)
+    return erased
+
+
+def forget_memory(store: Store, settings: Settings, viewer: Viewer, knowledge_id: str) -> list[str]:
+    """Erase one of a user's own entries, and their others from the same turn. Returns the ids of those erased."""
+    owner = store.value(_OWNER, id=knowledge_id)
+    is_own = bool(owner) and viewer.may_see(owner)
+    erasure = Erasure(store, settings, "memory", {knowledge_id}, user_id=viewer.owner)
+    if not is_own and not erasure.is_resumed:
+        if forgotten_among(store, {knowledge_id}, "knowledge"):
+            return []
+        raise InvalidInput("This user has no entry of that id. Give a knowledge_id from their memories or hits.")
+    Context().run(erasure.run)
+    erasure.finish()
+    return sorted(erasure.ids["knowledge"])
 
 
 def erase_forgotten(store: Store, settings: Settings) -> None:
     """Erase whatever the store holds of all that it records as forgotten, as after a restore. It scans every table."""
-    erasure = Erasure(store, "trace", "", wait=True)
+    erasure = Erasure(store, settings, "trace", set(), wait=True)
     erasure.note("unit", erasure.rows.forgotten_units())
     erasure.note("knowledge", erasure.rows.forgotten_entries())
-    _carry_out(erasure, settings, delete_datasets=False)
+    _erase(erasure, settings, delete_datasets=False)
 
 
-def _carry_out(erasure: Erasure, settings: Settings, delete_datasets: bool) -> Erased:
+def _erase(erasure: Erasure, settings: Settings, delete_datasets: bool) -> Erased:
+    not_found = erasure.targets - erasure.stored_targets()
     erasure.run()
-    store, ids, user_id = erasure.store, erasure.ids, erasure.target if erasure.kind == "user" else ""
+    store, ids, users = erasure.store, erasure.ids, erasure.targets if erasure.kind == "user" else set()
     units, traces = ids["unit"], ids["unit"] | ids["source"]
-    erase_saved(settings, ids["knowledge"] | ids["changed"])
     cache = Destination(settings).cache
     cache.remove(versions_holding(settings, units, cache))
     versions = versions_holding(settings, traces)
+    question_sets = [erase_questions(settings, units, user_id) for user_id in users or ([""] if units else [])]
     erased = Erased(
         rows=+erasure.rows.deleted,
+        not_found=sorted(not_found),
         traces=sorted(traces),
         dataset_versions=versions,
         tuned_models=store.column(_TUNED_ON, versions=versions),
-        inbox_files=inbox_files_with(settings, {user_id, *traces} - {""}),
-        question_sets=erase_questions(settings, units, user_id) if units or user_id else [],
+        inbox_files=inbox_files_with(settings, users | traces),
+        question_sets=sorted({name for names in question_sets for name in names}),
         rewriting=sorted(erasure.rows.in_background),
     )
     if delete_datasets:

@@ -1,7 +1,8 @@
 """Erases from the store, in rounds, until one finds nothing.
 
-Each round begins with a fence, so whatever was read before it can no longer be written. If the round then finds
-nothing, no table held any of it at the fence, and no later reader can have come by it.
+The ids are recorded first, so that no intake or stage takes them up again. Each round then begins with a fence, after
+which work that read earlier can no longer write. If the round finds nothing, no table held the data at the fence, and
+no later reader can have seen it.
 """
 
 from collections import defaultdict
@@ -15,12 +16,14 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.live.intake import flush_outbox
 from loop_pipeline.knowledge.folding import fold_entries, wordings_of
 from loop_pipeline.knowledge.relations.neighbours import neighbourhood
+from loop_pipeline.search.indexes.saved import erase_saved
+from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.fence import fenced, raise_fence
 from loop_pipeline.store.forgotten import erase_rows, record_forgotten
 from loop_pipeline.store.tables import TABLES
 
-Kind = Literal["trace", "user", "knowledge"]
+Kind = Literal["trace", "user", "knowledge", "memory"]
 Role = Literal["unit", "summary", "knowledge", "source", "taught", "changed"]
 """What an id is to an erasure. The first three go: a trace or document, a unit that sums others up, and an entry. The
 others are a trace that such an entry came from, an entry that the erased units taught, and one that this may change."""
@@ -57,12 +60,26 @@ _VECTORS = f"SELECT DISTINCT {_VECTOR} FROM entry_vectors WHERE knowledge_id IN 
 class Erasure:
     """Notes each id in `erasures` before deleting the rows that led there, so the same request goes on after a cut."""
 
-    def __init__(self, store: Store, kind: Kind, target: str, *, wait: bool) -> None:
-        self.store, self.rows = store, Rows(store, wait=wait)
-        self.kind, self.target, self._request = kind, target, content_id(kind, target)
+    def __init__(
+        self, store: Store, settings: Settings, kind: Kind, targets: set[str], *, user_id: str = "", wait: bool = False
+    ) -> None:
+        self.store, self.settings, self.rows = store, settings, Rows(store, wait=wait)
+        self.kind, self.targets = kind, targets
+        self._request = content_id(kind, *sorted(targets), *filter(None, [user_id]))
         self.ids: dict[Role, set[str]] = defaultdict(set)
         for row in store.query(_NOTED, request=self._request):
             self.ids[row["role"]].add(row["id"])
+        self.is_resumed = bool(self.ids)
+
+    def stored_targets(self) -> set[str]:
+        """The targets of which some table holds a row."""
+        ties = [
+            (table.name, column)
+            for table in TABLES
+            for column in {"trace": table.units, "user": table.users}.get(self.kind, [table.entry])
+            if column
+        ]
+        return self.rows.present(ties, self.targets)
 
     def run(self) -> None:
         self._gather()
@@ -72,7 +89,7 @@ class Erasure:
             self._gather()
             self._sweep()
             if before == (self.rows.changes, len(self.ids["unit"]), len(self.ids["knowledge"])):
-                return
+                return erase_saved(self.settings, self.ids["knowledge"] | self.ids["changed"])
         raise Outage(f"New data of this {self.kind} keeps coming in. Stop it at its source, and forget again.")
 
     def finish(self) -> None:
@@ -85,12 +102,12 @@ class Erasure:
 
     def _gather(self) -> None:
         """Find what is to go, and record it. From then on no intake and no stage takes it up."""
-        store, target = self.store, self.target
+        store, targets = self.store, self.targets
         flush_outbox(store)
-        if self.kind == "knowledge":
-            self.note("knowledge", wordings_of(store, target))
+        if self.kind in ("knowledge", "memory"):
+            self.note("knowledge", {each for target in targets for each in wordings_of(store, target)})
         else:
-            units = self.rows.units_of_user(target) if self.kind == "user" else {target} - {""}
+            units = self.rows.units_of_users(targets) if self.kind == "user" else targets
             self.note("summary", {each for each in units if each.startswith(LEARNED)})
             units = (units | self.ids["unit"]) - self.ids["summary"]
             units.update(store.column(_DOCUMENTS, traces=units), store.column(_SIBLING_SPANS, traces=units))
@@ -103,16 +120,16 @@ class Erasure:
             self.note("source", set(self.store.column(_SOURCES, ids=entries)))
             self.rows.delete([("llm_replies", "trace_id")], self.ids["source"])
             self.rows.erase_entries(entries, TABLES)
-        if self.kind != "knowledge":
-            rejected = rejected_rows_with(self.store, {self.target, *self.ids["unit"]} - {""})
+        if self.kind in ("trace", "user"):
+            rejected = rejected_rows_with(self.store, self.targets | self.ids["unit"])
             record_forgotten(self.store, set(map(content_id, rejected)), "row")
             self.rows.delete_found("rejected_rows", "toValidUTF8(raw)", rejected)
             self._sweep_units(self.ids["unit"] | self.ids["summary"])
         if self.kind == "user":
-            owned = self.rows.find("knowledge_id", [("knowledge_entries", "owner")], {self.target})
+            owned = self.rows.find("knowledge_id", [("knowledge_entries", "owner")], self.targets)
             self.note("changed", owned)  # those that are left came from no conversation
             self.rows.erase_entries(owned, TABLES)
-            self.rows.erase_user(self.target)
+            self.rows.erase_users(self.targets)
 
     def _sweep_units(self, units: set[str]) -> None:
         """Entries are made anew without the units before any row goes, so that search never lacks one that stays."""

@@ -30,13 +30,21 @@ class Rows:
         parts = [f"SELECT DISTINCT {wanted} FROM {table} WHERE {self.has(table, column)}" for table, column in ties]
         return set(self.store.column(" UNION ALL ".join(parts), ids=ids)) - {""} if ids else set()
 
-    def units_of_user(self, user_id: str) -> set[str]:
+    def present(self, ties: Iterable[tuple[str, str]], ids: set[str]) -> set[str]:
+        """Those of the ids that one of the columns holds."""
+        parts = [
+            f"SELECT DISTINCT arrayJoin(flatten([{column}])) FROM {table} WHERE {self.has(table, column)}"
+            for table, column in ties
+        ]
+        return ids.intersection(self.store.column(" UNION ALL ".join(parts), ids=ids))
+
+    def units_of_users(self, user_ids: set[str]) -> set[str]:
         parts = [
             f"SELECT DISTINCT arrayJoin([{', '.join(each.units)}]) FROM {each.name} WHERE {self.has(each.name, user)}"
             for each in TABLES
             for user in (each.users if each.units else ())
         ]
-        return set(self.store.column(" UNION ALL ".join(parts), ids={user_id})) - {""}
+        return set(self.store.column(" UNION ALL ".join(parts), ids=user_ids)) - {""}
 
     def forgotten_units(self) -> set[str]:
         return self._forgotten([(table.name, column) for table in TABLES for column in table.units], "unit")
@@ -51,9 +59,9 @@ class Rows:
     def erase_units(self, ids: set[str]) -> None:
         self.delete([(table.name, column) for table in TABLES for column in (*table.units, *table.sources)], ids)
 
-    def erase_user(self, user_id: str) -> None:
+    def erase_users(self, user_ids: set[str]) -> None:
         """Rows that belong to a unit go with it."""
-        self.delete([(table.name, column) for table in TABLES if not table.units for column in table.users], {user_id})
+        self.delete([(table.name, column) for table in TABLES if not table.units for column in table.users], user_ids)
 
     def erase_entries(self, ids: set[str], tables: list[Table]) -> None:
         """In a list, an id gives way to a placeholder, so that ranks and scores still line up."""

@@ -17,7 +17,7 @@ from loop_pipeline.knowledge.topics.tree import Topic
 from loop_pipeline.runs.events import EventType, Feedback
 from loop_pipeline.search.config.serving import RagConfig
 from loop_pipeline.search.searcher import Mode
-from loop_pipeline.service import SearchResult, Service
+from loop_pipeline.service import Forgotten, SearchResult, Service
 
 Id = Annotated[str, BeforeValidator(lambda value: as_id("an id", value))]  # callers like to send turn 1 as a number
 SEND_JSON = "Send JSON, with Content-Type: application/json."
@@ -94,6 +94,11 @@ class FeedbackRequest(_Request):
     comment: str = Field("", description="What the user wrote about the answer.")
 
 
+class ForgetRequest(_Request):
+    user_id: Id = ""
+    knowledge_id: Id
+
+
 class Health(BaseModel):
     status: Literal["ok"] = "ok"
 
@@ -124,9 +129,14 @@ def router(service: Callable[[], Service]) -> APIRouter:
         return service().advise(**dict(request))
 
     @api.get("/v1/memories")
-    def memories(user_id: Id) -> list[Memory]:
+    def memories(user_id: Id = "") -> list[Memory]:
         """The current entries that only this user can find, first what they said of themselves."""
         return service().memories(user_id)
+
+    @api.post("/v1/memories/forget")
+    def forget_memory(request: ForgetRequest) -> Forgotten:
+        """Erase one of this user's own entries for good, with their others from the same turn."""
+        return service().forget_memory(**dict(request))
 
     @api.get("/v1/topics")
     def topics() -> list[Topic]:

@@ -13,13 +13,13 @@ from pydantic import Field
 from starlette.applications import Starlette
 
 from loop_pipeline.advice.advisor import Advice
-from loop_pipeline.errors import LoopError
+from loop_pipeline.errors import InvalidInput, LoopError
 from loop_pipeline.ingest.live.intake import Receipt
 from loop_pipeline.knowledge.memories import Memory
 from loop_pipeline.knowledge.topics.tree import Topic
 from loop_pipeline.runs.events import EventType, Feedback
 from loop_pipeline.search.searcher import Mode
-from loop_pipeline.service import SearchResult
+from loop_pipeline.service import Forgotten, SearchResult
 from loop_pipeline.settings import Settings
 from loop_pipeline.web.api import Id
 from loop_pipeline.web.server import on_demand
@@ -31,27 +31,29 @@ _INSTRUCTIONS = (
     "Knowledge learned from this agent's earlier conversations. Search it before you answer, and ask for advice "
     "before a task. Pass the same trace_id and turn_id to these and to the user's feedback, so that they improve."
 )
-_ONLY_ADDS = ToolAnnotations(destructive_hint=False, open_world_hint=False)
 
 
-def create_server(settings: Settings, user_id: str = "") -> MCPServer:
-    """With a `user_id`, every call is that user's: the tools have no argument that could name another."""
+def create_server(settings: Settings, only_user: str = "", default_user: str = "") -> MCPServer:
+    """With `only_user`, the tools have no argument that could name another. `default_user` is for calls with none."""
     server = MCPServer("loop-pipeline", instructions=_INSTRUCTIONS, log_level="WARNING")
     service = on_demand(settings)
-    bound = {"user_id": user_id} if user_id else {}
 
     def tool(function: Callable[..., Any]) -> None:
+        whole = signature(function)
+
         @wraps(function)
         def call(**arguments: Any) -> Any:
+            if "user_id" in whole.parameters:
+                arguments["user_id"] = only_user or arguments["user_id"] or default_user
             try:
-                return function(**arguments | bound)
+                return function(**arguments)
             except LoopError as error:  # the SDK hides the message of any other exception
                 raise ToolError(str(error)) from None
 
-        whole = signature(function)
-        offered = [parameter for name, parameter in whole.parameters.items() if name not in bound]
+        offered = [parameter for name, parameter in whole.parameters.items() if not (only_user and name == "user_id")]
         call.__signature__ = whole.replace(parameters=offered)  # type: ignore[attr-defined]
-        server.tool(annotations=_ONLY_ADDS)(call)
+        erases = function.__name__ == "forget_memory"
+        server.tool(annotations=ToolAnnotations(destructive_hint=erases, open_world_hint=False))(call)
 
     @tool
     def log_event(
@@ -67,6 +69,8 @@ def create_server(settings: Settings, user_id: str = "") -> MCPServer:
         timestamp: str = "",
     ) -> Receipt:
         """Store one event of a conversation, or a document. All but a document need a trace_id."""
+        if only_user and event_type == "document":
+            raise InvalidInput("Every user finds a document, so a server for one user takes none. Use `loop ingest`.")
         turn = {"trace_id": trace_id, "turn_id": turn_id, "user_id": user_id, "segment": segment}
         details = {"tool_name": tool_name, "metadata": metadata, "event_id": event_id, "timestamp": timestamp}
         return service().log([{"event_type": event_type, "content": content, **turn, **details}])
@@ -98,9 +102,14 @@ def create_server(settings: Settings, user_id: str = "") -> MCPServer:
         return service().advise(task, top_k=top_k, trace_id=trace_id, turn_id=turn_id, user_id=user_id)
 
     @tool
-    def memories(user_id: Id) -> list[Memory]:
+    def memories(user_id: Id = "") -> list[Memory]:
         """What is remembered of the user, such as their preferences and circumstances, each with its date."""
         return service().memories(user_id)
+
+    @tool
+    def forget_memory(knowledge_id: Id, user_id: Id = "") -> Forgotten:
+        """Erase one of the user's own memories for good, when they ask you to. `memories` and hits give the id."""
+        return service().forget_memory(user_id, knowledge_id)
 
     @tool
     def topics() -> list[Topic]:
@@ -117,9 +126,9 @@ def create_server(settings: Settings, user_id: str = "") -> MCPServer:
     return server
 
 
-def create_app(settings: Settings, user_id: str = "") -> Starlette:
+def create_app(settings: Settings, only_user: str = "") -> Starlette:
     """Streamable HTTP at /mcp. Host, Origin and token are left to the guard that the API has too."""
-    return create_server(settings, user_id).streamable_http_app(
+    return create_server(settings, only_user).streamable_http_app(
         stateless_http=True,
         json_response=True,
         max_request_body_size=settings.max_request_bytes,

@@ -15,15 +15,18 @@ from loop_pipeline.forget import erase_forgotten, forget, rows
 from loop_pipeline.forget.mentions import inbox_files_with
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline.service import Service
+from loop_pipeline.settings import Settings
+from loop_pipeline.store import open_store
 from loop_pipeline.store.forgotten import record_forgotten
 from loop_pipeline_tests.forget.stores import correct, entry_id, files_holding, holding, run_all
 from loop_pipeline_tests.knowledge.conversations import PORT, document, learn, redo, retrieval, statuses, talk, texts
+from loop_pipeline_tests.support.commands import loop
 
 OLD = "Staging uses port 5432."
 SECRET = ("Where is the zebrafish archive?", "The zebrafish archive is in vault 7.")
 
 
-def test_forgetting_a_user_leaves_nothing_in_any_table_or_in_the_next_dataset(store, settings, cli):
+def test_forgetting_a_user_leaves_nothing_in_any_table_or_in_the_next_dataset(store, settings):
     theirs = talk("trace-kim", PORT, OLD, *SECRET, user_id="user-kim")
     learn(store, theirs, talk("other", PORT, "staging uses port 5432", "How do I deploy?", "Run make deploy.", day=2))
     learn(store, [event | {"user_id": "user-kim"} for event in document("doc-kim", "Notes on zebrafish.")])
@@ -51,7 +54,7 @@ def test_forgetting_a_user_leaves_nothing_in_any_table_or_in_the_next_dataset(st
     assert files_holding(settings, *markers) == {"inbox", "datasets", "indexes"}
     old_version = latest_manifest(settings)["version"]
 
-    erased = json.loads(cli("forget", "--user", "user-kim", "--json").stdout)
+    erased = loop("forget", "--user", "user-kim")
 
     assert erased["traces"] == ["document:doc-kim", "s", "search-kim", "span-kim", "trace-kim"]
     assert erased["dataset_versions"] == [old_version]
@@ -148,8 +151,24 @@ def test_an_empty_id_is_refused(store, settings):
         forget(store, settings, "user", "")
 
 
-def test_the_command_takes_one_id(settings, cli):
-    assert "exactly one" in cli("forget", "--trace", "a", "--user", "b", code=1).stderr
+def test_the_command_erases_each_given_user_and_with_wait_their_text_is_off_the_disk(own_home):
+    store = open_store(Settings())
+    words = {
+        "ann": "Qzxwv7Jk",
+        "bo": "Hgfpy3Lm",
+        "cy": "Tdrnb5Vc",
+    }  # nothing in them repeats, so compression keeps them
+    for user, word in words.items():
+        learn(store, talk(f"of-{user}", f"I am allergic to {word}.", "Noted.", user_id=user))
+    assert files_holding(store.settings, words["ann"]) == files_holding(store.settings, words["bo"]) == {"clickhouse"}
+    with pytest.raises(InvalidInput, match="exactly one"):
+        loop("forget", "--trace", "of-cy", "--user", "bo")
+
+    erased = loop("forget", "--user", "ann", "--user", "nobody", "--user", "bo", "--wait")
+
+    assert (erased["traces"], erased["not_found"]) == (["of-ann", "of-bo"], ["nobody"])
+    assert files_holding(store.settings, words["ann"], words["bo"], "of-ann") == set()
+    assert words["cy"] in Service(store.settings).memories("cy")[0].text
 
 
 def test_an_entry_goes_with_its_other_wordings(store, settings):

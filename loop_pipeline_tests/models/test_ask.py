@@ -133,3 +133,13 @@ def test_compare_shows_both_answers_and_logs_the_one_with_retrieval(learn, servi
     assert store.column("SELECT content FROM events WHERE event_type = 'llm_response'") == ["It is 6432 [1]."]
     unaided = json.loads(cli("ask", QUESTION, "--no-rag", "--json").stdout)
     assert (unaided["text"], unaided["citations"], unaided["config_version"]) == ("Maybe [bold]5432.", [], None)
+
+
+def test_the_model_is_shown_only_what_the_asker_may_see(service, script):
+    for user in ("ann", "bo"):
+        service.knowledge.add(f"The staging database of {user} listens on port 6432.", user_id=user)
+    default = Service(service.settings.model_copy(update={"default_user": "bo"}))
+    for asked, user in [(service, ""), (service, "ann"), (default, "")]:
+        ask(asked, QUESTION, user_id=user)
+    shown = [[user for user in ("ann", "bo") if f"of {user} " in prompt] for prompt in script.prompts]
+    assert shown == [[], ["ann"], ["bo"]]

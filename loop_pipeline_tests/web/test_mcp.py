@@ -41,8 +41,10 @@ def check_a_turn(server, store, fact):
     assert logged == ['{"port": null}', "staging", "positive"]
 
 
-def test_the_tools_work_over_stdio(store, fact):
-    check_a_turn(StdioServerParameters(command=sys.executable, args=COMMAND, env=dict(os.environ)), store, fact)
+def test_the_tools_work_over_stdio_as_the_user_who_is_logged_in(store, fact):
+    environment = os.environ | {"LOGNAME": "kim"}
+    check_a_turn(StdioServerParameters(command=sys.executable, args=COMMAND, env=environment), store, fact)
+    assert store.column("SELECT DISTINCT user_id FROM events WHERE trace_id = 't'") == ["kim"]
 
 
 def test_the_tools_work_over_http_behind_the_guard(store, fact):
@@ -57,6 +59,7 @@ def test_the_tools_work_over_http_behind_the_guard(store, fact):
             check_a_turn(streamable_http_client(url, http_client=http), store, fact)
         finally:
             server.terminate()
+    assert store.column("SELECT DISTINCT user_id FROM events") == [""]
 
 
 def test_a_server_that_is_bound_to_one_user_cannot_be_asked_about_another(store, settings):
@@ -72,5 +75,12 @@ def test_a_server_that_is_bound_to_one_user_cannot_be_asked_about_another(store,
             assert [each["text"] for each in remembered.structured_content["result"]] == [said["u1"]]
             found = await client.call_tool("search_knowledge", {"query": "peanuts", "mode": "keyword", "user_id": "u2"})
             assert found.structured_content["hits"] == []
+            assert (await client.call_tool("topics", {})).structured_content == {"result": []}
+            refused = await client.call_tool("log_event", {"event_type": "document", "content": "Peanuts are safe."})
+            assert "takes none" in refused.content[0].text
+            for user in said:
+                entry = {"knowledge_id": Loop().memories(user)[0].knowledge_id, "user_id": user}
+                assert (await client.call_tool("forget_memory", entry)).is_error == (user == "u2")
 
     in_a_thread(converse)
+    assert [len(Loop().memories(user)) for user in said] == [0, 1]
