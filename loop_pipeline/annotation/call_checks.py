@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from loop_pipeline.annotation.model import FINAL_ANSWER, Edit, Trajectory
 from loop_pipeline.runs.call_text import Call, parse_call, read_call, tool_definitions
+from loop_pipeline.runs.corrections import Edit
+from loop_pipeline.runs.trajectory import FINAL_ANSWER, Trajectory
 
 _FORM = 'write it as name({"argument": "value"})'
 _NAME = r"[\w.:/-]+"
@@ -19,7 +20,7 @@ _OPENS_ARGUMENTS = re.compile(rf"\s*(?:{_NAME})?\s*\(?\s*\{{|\s*{_NAME}\s*\(\s*\
 
 def typed_call(trajectory: Trajectory, step_index: int | None, edited: str) -> Call | None:
     """The call in an edited action. Over a reply, only the call of a known tool or with a JSON object is one."""
-    call = parse_call(edited)
+    call = None if trajectory.is_text_call(step_index) else parse_call(edited)
     if not call or not trajectory.is_reply(step_index):
         return call
     is_meant = call.name in _tool_names(trajectory) or edited.lstrip().startswith(f'{call.name}({{"')
@@ -29,6 +30,8 @@ def typed_call(trajectory: Trajectory, step_index: int | None, edited: str) -> C
 def syntax_fault(trajectory: Trajectory, step_index: int | None, edited: str) -> str | None:
     """Why an edited action that is meant as a call does not parse. Words in the place of a call are no fault."""
     original = trajectory.action(step_index)
+    if trajectory.is_text_call(step_index):
+        return "its code fence is not closed" if edited.count("```") % 2 and edited != original else None
     if edited == original or parse_call(edited):
         return None
     if trajectory.is_reply(step_index) or not parse_call(original):

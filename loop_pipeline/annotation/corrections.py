@@ -1,36 +1,16 @@
-"""The log of corrections. Nothing in it is overwritten: an annotator's newest correction of a trace is what counts."""
+"""The log of corrections. Nothing in it is overwritten."""
 
-from dataclasses import dataclass
-from datetime import datetime
-
-from loop_pipeline.annotation.model import Correction, differs
 from loop_pipeline.annotation.queue import searched_words
 from loop_pipeline.runs.call_text import as_text, parse_call
+from loop_pipeline.runs.corrections import Correction, SavedCorrection, newest_corrections
+from loop_pipeline.runs.trajectory import differs
 from loop_pipeline.store import Store
-from loop_pipeline.store.sql import compose
-from loop_pipeline.store.tables.training import CORRECTION_LOG
-
-_NEWEST = compose(
-    """
-SELECT body, corrected_at, submission_id FROM correction_log WHERE trace_id IN traces AND $remembered
-ORDER BY trace_id, annotator, corrected_at DESC, position DESC, submission_id DESC LIMIT 1 BY trace_id, annotator
-""",
-    remembered=CORRECTION_LOG.remembered,
-)
 
 
-@dataclass(frozen=True)
-class Saved:
-    correction: Correction
-    corrected_at: datetime
-    submission_id: str
-
-
-def newest_corrections(store: Store, trace_ids: set[str]) -> dict[tuple[str, str], Saved]:
-    """By trace id and annotator."""
-    rows = store.query(_NEWEST, traces=trace_ids)
-    saved = (Saved(Correction.model_validate_json(row.pop("body")), **row) for row in rows)
-    return {(each.correction.trajectory.id, each.correction.annotator): each for each in saved}
+def saved_by(store: Store, trace_ids: set[str]) -> dict[tuple[str, str], SavedCorrection]:
+    """The newest corrections, by trace id and annotator."""
+    newest = newest_corrections(store, trace_ids)
+    return {(trace_id, each.correction.annotator): each for trace_id, saved in newest.items() for each in saved}
 
 
 def known_submissions(store: Store, trace_ids: set[str]) -> set[str]:

@@ -3,19 +3,22 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat
 
 from loop_pipeline.annotation import potato
 from loop_pipeline.annotation.catalog import add_trajectories, find_trajectories
-from loop_pipeline.annotation.corrections import add_corrections, known_submissions, newest_corrections
-from loop_pipeline.annotation.model import Correction, Imported, Provenance, Trajectory
+from loop_pipeline.annotation.corrections import add_corrections, known_submissions, saved_by
 from loop_pipeline.annotation.scheme import Scheme, load_scheme
 from loop_pipeline.annotation.submissions import Submission, TraceId, check
 from loop_pipeline.errors import InvalidInput, explain
 from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.call_text import as_text
+from loop_pipeline.runs.corrections import Correction
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.trajectory import Provenance, Trajectory
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among
@@ -26,6 +29,15 @@ CORRECTION_FORMATS = ("corrections", "potato-state", "potato-corrections")
 """These refer to traces, so load their files after all others."""
 FORMATS = ("trajectories", *CORRECTION_FORMATS)
 _CHUNK = 500
+
+
+@dataclass
+class Imported:
+    accepted: int
+    duplicates: int
+    """Those of the accepted that were stored before."""
+    rejected: list[tuple[int, str]]
+    """The line and the reason."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +123,8 @@ class _TrajectoryRecord(BaseModel):
     reward: FiniteFloat | None = None
 
 
-def _trajectory(record: Record, scheme: Scheme, steps_key: str, final_answer_key: str) -> Trajectory:
+def _trajectory(record: Record, scheme: Scheme, success_reward: float) -> Trajectory:
+    steps_key = scheme.steps_key
     given, steps = _TrajectoryRecord.model_validate(record), record.get(steps_key)
     if not isinstance(steps, list) or not all(isinstance(step, dict | str) for step in steps):
         raise InvalidInput(f"{steps_key}: give a list of objects or strings, or name another steps_key in the scheme")
@@ -121,7 +134,7 @@ def _trajectory(record: Record, scheme: Scheme, steps_key: str, final_answer_key
         source="file",
         task_description=given.task_description,
         steps=steps,
-        final_answer=as_text(record.get(final_answer_key)),
+        final_answer=as_text(record.get(scheme.final_answer_key)),
         text_key=scheme.step_text_key,
         opening=[{"role": role, "content": text} for role, text in opening if text],
         tools=given.tools or [],
@@ -129,18 +142,14 @@ def _trajectory(record: Record, scheme: Scheme, steps_key: str, final_answer_key
         reward=given.reward,
         provenance=Provenance(question=given.task_description),
     )
-    signals = {
-        "tool_error": any(map(trajectory.failed, range(len(steps)))),
-        "reward_0": given.reward is not None and given.reward <= 0,
-    }
-    return trajectory.model_copy(update={"signals": [name for name, present in signals.items() if present]})
+    return Run.from_trajectory(trajectory, datetime.now(UTC), success_reward).trajectory
 
 
 def _import_trajectories(store: Store, scheme: Scheme, records: list[tuple[int, Record]]) -> Imported:
     trajectories, rejected = [], []
     for line, record in records:
         try:
-            trajectories.append(_trajectory(record, scheme, scheme.steps_key, scheme.final_answer_key))
+            trajectories.append(_trajectory(record, scheme, store.settings.success_reward))
         except ValueError as error:
             rejected.append((line, explain(error)))
     forgotten = forgotten_among(store, {trajectory.id for trajectory in trajectories}, "unit")
@@ -156,7 +165,7 @@ def import_corrections(store: Store, scheme: Scheme, entries: list[Entry], resul
     result.accepted += len(entries)
     result.duplicates += len(entries) - len(todo)
     trace_ids = {entry.submission.trace_id for entry in todo}
-    trajectories, saved = find_trajectories(store, trace_ids), newest_corrections(store, trace_ids)
+    trajectories, saved = find_trajectories(store, trace_ids), saved_by(store, trace_ids)
     new, early = {}, []
     for entry in todo:
         submission = entry.submission
@@ -166,7 +175,8 @@ def import_corrections(store: Store, scheme: Scheme, entries: list[Entry], resul
             continue
         try:
             candidates = [trajectories.get(submission.trace_id), earlier.correction.trajectory if earlier else None]
-            new[entry.submission_id] = _attach(submission, [*candidates, _enclosed(entry, scheme)], scheme)
+            candidates.append(_enclosed(entry, scheme, store.settings.success_reward))
+            new[entry.submission_id] = _attach(submission, candidates, scheme)
         except ValueError as error:
             result.accepted -= 1
             result.rejected.append((entry.line, explain(error)))
@@ -176,14 +186,15 @@ def import_corrections(store: Store, scheme: Scheme, entries: list[Entry], resul
     return early
 
 
-def _enclosed(entry: Entry, scheme: Scheme) -> Trajectory | None:
+def _enclosed(entry: Entry, scheme: Scheme, success_reward: float) -> Trajectory | None:
     """A record of `trajectory_corrections.json` brings its own trace."""
     trace = entry.record.get("original_trace")
     if not isinstance(trace, dict):
         return None
     task = trace.get("task", entry.record.get("task"))
     answer_key = scheme.final_answer_key if scheme.final_answer_key in trace else "final_answer"
-    return _trajectory(trace | {"id": entry.submission.trace_id, "task_description": task}, scheme, "steps", answer_key)
+    keys = scheme.model_copy(update={"steps_key": "steps", "final_answer_key": answer_key})
+    return _trajectory(trace | {"id": entry.submission.trace_id, "task_description": task}, keys, success_reward)
 
 
 def _attach(submission: Submission, candidates: list[Trajectory | None], scheme: Scheme) -> Correction:

@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
-from loop_pipeline.annotation.model import Trajectory
 from loop_pipeline.runs.call_text import as_text, parse_call
+from loop_pipeline.runs.trajectory import Trajectory
 from loop_pipeline.text.masking import Masker
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import orjson
 
 from loop_pipeline.annotation.masked import ExampleMasker
-from loop_pipeline.annotation.model import Correction, Trajectory
 from loop_pipeline.annotation.scheme import Scheme
 from loop_pipeline.errors import InvalidInput
+from loop_pipeline.runs.corrections import Correction
+from loop_pipeline.runs.trajectory import Trajectory
 
 Record = dict[str, Any]
 

@@ -1,13 +1,13 @@
 """The editor's queue: the traces most worth fixing come first."""
 
 import unicodedata
-from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from loop_pipeline.annotation.model import Trajectory
 from loop_pipeline.runs.call_text import as_text
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.trajectory import Trajectory
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 
@@ -103,9 +103,12 @@ def read_queue(store: Store, filters: Filters) -> Queue:
     )
 
 
-def queue_row(trajectory: Trajectory, queued_at: datetime) -> dict[str, object]:
+def queue_row(run: Run) -> dict[str, object]:
+    """A run is queued when it begins to arrive, and again at each feedback. Other events leave it in its place."""
+    trajectory, feedback = run.trajectory, [e.ingested_at for e in run.events if e.event_type == "feedback"]
     return {
-        "queued_at": queued_at,
+        "queued_at": max(feedback, default=min(event.ingested_at for event in run.events)),
+        "ingested_at": run.arrived_at,
         "trace_id": trajectory.id,
         "user_id": trajectory.user_id,
         "task": trajectory.task_description[:300],

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from loop_pipeline.annotation.model import Trajectory
 from loop_pipeline.errors import Outage, explain
+from loop_pipeline.runs.trajectory import Trajectory
 from loop_pipeline.settings import Settings
 
 _ABOUT_POTATOS_PAGE = ("layout", "display_logic", "annotation_id")
@@ -48,6 +48,8 @@ class Scheme(BaseModel):
         names = [self.step_text_key] if self.editable_fields is None else self.editable_fields
         if isinstance(step, str):
             return [trajectory.text_key] if self.step_text_key in names else []
+        if trajectory.is_text_call(step_index):  # its thought is part of its text
+            names = [name for name in names if name != "thought"]
         # Logged steps call their text `action`, whatever the scheme's own files call it.
         names = [trajectory.text_key if name == self.step_text_key and name not in step else name for name in names]
         return list(dict.fromkeys(names))

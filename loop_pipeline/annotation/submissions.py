@@ -5,9 +5,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from loop_pipeline.annotation.model import FINAL_ANSWER, Correction, Edit, Label, StepIndex, Trajectory
 from loop_pipeline.annotation.scheme import Scheme
 from loop_pipeline.errors import InvalidInput
+from loop_pipeline.runs.corrections import Correction, Edit, Label, StepIndex
+from loop_pipeline.runs.trajectory import FINAL_ANSWER, Trajectory
 
 MAX_TEXT_CHARS = 200_000
 

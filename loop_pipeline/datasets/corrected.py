@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from loop_pipeline.annotation.corrections import newest_corrections
+from loop_pipeline.annotation.corrections import saved_by
 from loop_pipeline.engine.stage import Batch, Report
 from loop_pipeline.runs.call_text import as_text
 from loop_pipeline.store import Store
@@ -10,7 +10,7 @@ from loop_pipeline.store import Store
 
 def write_corrected(store: Store, batch: Batch) -> Report:
     rows = []
-    for saved in newest_corrections(store, batch.unit_ids).values():
+    for saved in saved_by(store, batch.unit_ids).values():
         correction, original = saved.correction, saved.correction.trajectory
         rows.append(
             {

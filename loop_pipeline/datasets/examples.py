@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from loop_pipeline.annotation.masked import ExampleMasker
-from loop_pipeline.annotation.model import Trajectory
-from loop_pipeline.datasets.messages import Message, Move
+from loop_pipeline.datasets.messages import Message, Move, alternating, native_call
 from loop_pipeline.runs.call_text import tool_definitions
+from loop_pipeline.runs.trajectory import Trajectory
 
 Line = dict[str, Any]
 SKIP_REASONS = {
@@ -20,7 +20,7 @@ SKIP_REASONS = {
     "no_user_message": "No user message comes before the edit.",
     "after_changed_call": "Further edits follow a changed call, whose true result is not known.",
     "failed_call": "The call failed, or its arguments do not parse.",
-    "after_failed_call": "The reply answers a failed call, which is left out.",
+    "after_failed_call": "The reply answers a failed call. Only examples from earlier releases have this reason.",
     "loop": "The agent repeated itself and learned nothing new.",
     "rejected": "The user turned the message down, or an annotator edited it or marked it wrong.",
     "reworded": "The two runs part ways at a reply that says much the same in other words.",
@@ -55,14 +55,15 @@ class ExampleLines:
         self.skips: list[Skip] = []
         self.examples: list[Example] = []
         examples = list(examples)
-        self._calls = [call for example in examples for call in example.better.calls] + trajectories[0].calls
+        logged = (native_call(trajectories[0], index) for index in range(len(trajectories[0].steps)))
+        self._calls = [*(call for example in examples for call in example.better.calls), *filter(None, logged)]
         for example in examples:
             history, worse = list(map(self._masked, example.history)), example.worse and self._masked(example.worse)
             example = Example(example.move, history, self._masked(example.better), worse)
             if reason := _fault(example):
                 self.skips.append(Skip(reason, example.move))
             else:
-                self.examples.append(example)
+                self.examples.append(replace(example, history=alternating(history)))
 
     def supervised(self) -> list[Line]:
         conversations = (_messages([*example.history, example.better]) for example in self.examples)

@@ -1,15 +1,15 @@
 """A trajectory as chat messages. Steps are numbered as in the editor, and the final answer is one past the last."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from loop_pipeline.annotation.model import Trajectory, differs
 from loop_pipeline.hashing import content_id
-from loop_pipeline.runs.call_text import Call, as_text, parse_call
+from loop_pipeline.runs.call_text import Call, as_text
+from loop_pipeline.runs.trajectory import Trajectory, differs
 
-NO_RESULT = "(no result recorded)"
+NO_RESULT, NO_MESSAGE = "(no result recorded)", "(no message)"
 Move = list[int]
 """The steps that make up one assistant message."""
 
@@ -50,53 +50,70 @@ def opening(trajectory: Trajectory) -> list[Message]:
 def moves(trajectory: Trajectory) -> Iterator[Move]:
     move = [0]
     for index in range(1, len(trajectory.steps) + 1):
-        before = fields(trajectory, index - 1)
-        talks_on = is_reply(trajectory, index - 1) and not any(map(before.get, ("user_reply", "system", "regenerated")))
-        if not (talks_on or fields(trajectory, index).get("parallel") is True):
+        before = trajectory.fields(index - 1)
+        talks_on = trajectory.is_reply(index - 1) and not any(map(before.get, ("user_reply", "system", "regenerated")))
+        if not (talks_on or trajectory.fields(index).get("parallel") is True):
             yield move
             move = []
         move.append(index)
     yield move
 
 
-def replay(trajectory: Trajectory) -> Iterator[tuple[list[Message], Move]]:
-    """Each move, with all that came before it."""
+def replay(trajectory: Trajectory, without: Container[int] = ()) -> Iterator[tuple[list[Message], Move]]:
+    """Each move, with all that came before it, less the moves whose steps are all in `without`."""
     history = opening(trajectory)
     for move in moves(trajectory):
         yield list(history), move
-        extend(history, trajectory, move)
+        if not all(index in without for index in move):
+            extend(history, trajectory, move)
 
 
 def says(trajectory: Trajectory, move: Move) -> Message:
     texts, calls = [], []
     for index in move:
-        if not is_reply(trajectory, index):  # the user never saw the thought behind a reply
+        if not trajectory.is_reply(index):  # the user never saw the thought behind a reply
             texts.append(trajectory.text(index, "thought"))
-        if call := call_at(trajectory, index):
+        if call := native_call(trajectory, index):
             calls.append(call)
         else:
-            texts.append(action(trajectory, index))
+            texts.append(trajectory.action(index))
     return Message("assistant", "\n\n".join(dict.fromkeys(text for text in texts if text.strip())), calls)
 
 
-def extend(history: list[Message], trajectory: Trajectory, move: Move, kept: Move | None = None) -> None:
-    """Add an assistant message, or only its `kept` steps, and all that came in answer to it."""
-    last, reply = fields(trajectory, move[-1]), user_reply(trajectory, move[-1])
+def extend(history: list[Message], trajectory: Trajectory, move: Move) -> None:
+    """Add an assistant message, and all that came in answer to it."""
+    last, reply = trajectory.fields(move[-1]), trajectory.text(move[-1], "user_reply")
     asked = next((message.content for message in reversed(history) if message.role == "user"), "")
     if last.get("regenerated") and not (reply and differs(reply, asked)):
         return  # the next attempt took its place
-    kept = move if kept is None else kept
-    said = says(trajectory, kept)
-    _append(history, said)
-    results = [(index, result(trajectory, index)) for index in kept]
-    for index, text in results:
-        if call_at(trajectory, index):
-            history.append(Message("tool", NO_RESULT if text is None else text))
-    for index, text in results:
-        if not call_at(trajectory, index) and (text is not None or (said and not is_reply(trajectory, index))):
+    _append(history, said := says(trajectory, move))
+    results = {index: trajectory.observation(index) for index in move}
+    for index in (index for index in move if native_call(trajectory, index)):
+        text = results.pop(index)
+        history.append(Message("tool", NO_RESULT if text is None else text))
+    for index, text in results.items():
+        if trajectory.is_text_call(index):
+            _append(history, Message("user", text if text and text.strip() else NO_RESULT))
+        elif text is not None or (said and not trajectory.is_reply(index)):
             _append(history, Message("user", f"Observation: {NO_RESULT if text is None else text}"))
     _append(history, Message("system", as_text(last.get("system"))))
     _append(history, Message("user", reply))
+
+
+def alternating(history: list[Message]) -> list[Message]:
+    """In the order that strict chat templates demand: one system message, then user and assistant by turns."""
+    result: list[Message] = []
+    for message in sorted(history, key=lambda message: message.role != "system"):
+        before = result[-1].role if result else "system"
+        if (before, message.role) == ("system", "assistant"):
+            result.append(Message("user", NO_MESSAGE))
+        elif (before, message.role) == ("tool", "user"):
+            result.append(Message("assistant", NO_MESSAGE))
+        if message.role == "tool":
+            result.append(message)
+        else:
+            _append(result, message)
+    return result
 
 
 def _append(history: list[Message], message: Message) -> None:
@@ -107,33 +124,6 @@ def _append(history: list[Message], message: Message) -> None:
         history.append(message)
 
 
-def fields(trajectory: Trajectory, index: int) -> dict[str, object]:
-    return trajectory.fields(index) if index < len(trajectory.steps) else {"type": "message"}
-
-
-def is_reply(trajectory: Trajectory, index: int) -> bool:
-    return fields(trajectory, index).get("type") == "message"
-
-
-def user_reply(trajectory: Trajectory, index: int) -> str:
-    return as_text(fields(trajectory, index).get("user_reply"))
-
-
-def action(trajectory: Trajectory, index: int) -> str:
-    if index == len(trajectory.steps):
-        return trajectory.final_answer
-    return trajectory.text(index, trajectory.action_key(index))
-
-
-def result(trajectory: Trajectory, index: int) -> str | None:
-    return trajectory.observation(index) if index < len(trajectory.steps) else None
-
-
-def call_at(trajectory: Trajectory, index: int) -> Call | None:
-    """A reply is words, even if they look like a call."""
-    return None if is_reply(trajectory, index) else parse_call(action(trajectory, index))
-
-
-def step_number(trajectory: Trajectory, step_index: int | None) -> int:
-    """Of an edit or a mark, where None is the final answer."""
-    return len(trajectory.steps) if step_index is None else step_index
+def native_call(trajectory: Trajectory, index: int) -> Call | None:
+    """A call that goes into `tool_calls`. One that the agent made in text is taught as that text."""
+    return None if trajectory.is_text_call(index) else trajectory.call(index)

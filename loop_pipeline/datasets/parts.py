@@ -8,19 +8,15 @@ from typing import Any
 
 import orjson
 
-from loop_pipeline.annotation.model import Trajectory
 from loop_pipeline.datasets.examples import Line
 from loop_pipeline.datasets.fingerprints import folded, number_of
 from loop_pipeline.runs.call_text import as_text
 from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.trajectory import Trajectory
 from loop_pipeline.text.masking import mask
 
 TASK_BITS = 48
 _GREETING_BYTES = 20  # an opening shorter than this, such as "Hello there", says nothing of the task
-
-
-def task_id_of(trace: Run | None) -> str:
-    return next(filter(None, (as_text(event.metadata.get("task_id")) for event in (trace.events if trace else ()))), "")
 
 
 @dataclass(frozen=True)
@@ -37,18 +33,16 @@ class RunFacts:
     began: list[datetime]
 
     @classmethod
-    def of(cls, trajectory: Trajectory, trace: Run | None, arrived: datetime) -> "RunFacts":
-        events = trace.events if trace else []
-        task_id = task_id_of(trace)
-        request = folded(mask(trajectory.task_description))
-        tools = {call.name for call in trajectory.calls} | {event.tool_name for event in events}
+    def of(cls, run: Run) -> "RunFacts":
+        request = folded(mask(run.trajectory.task_description))
+        tools = {call.name for call in run.trajectory.calls} | {event.tool_name for event in run.events}
         return cls(
-            task=number_of(["id", task_id] if task_id else request, bits=TASK_BITS),
-            opening=0 if task_id and len(request.encode()) < _GREETING_BYTES else number_of(request),
-            segments=[trace.segment if trace else ""],
-            tags=sorted({str(tag) for event in events for tag in event.metadata.get("tags") or ()}),
+            task=number_of(["id", run.task_id] if run.task_id else request, bits=TASK_BITS),
+            opening=0 if run.task_id and len(request.encode()) < _GREETING_BYTES else number_of(request),
+            segments=[run.segment],
+            tags=sorted({str(tag) for event in run.events for tag in event.metadata.get("tags") or ()}),
             tools=sorted(tools - {""}),
-            began=[events[0].timestamp if events else arrived],
+            began=[run.started_at],
         )
 
 

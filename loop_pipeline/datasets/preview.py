@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-from loop_pipeline.annotation.model import Correction, Edit
 from loop_pipeline.datasets.examples import Example, ExampleLines, Line
-from loop_pipeline.datasets.messages import is_reply, step_number
 from loop_pipeline.datasets.sources.corrections import CONTEXT_FIELDS, lines_of, matters
 from loop_pipeline.datasets.writers import WRITERS
 from loop_pipeline.datasets.writers.length import is_too_long
 from loop_pipeline.datasets.writers.options import Options
+from loop_pipeline.runs.corrections import Correction, Edit
 from loop_pipeline.settings import Settings
 
 _TOLD = {
@@ -66,12 +65,12 @@ def _reach(
     correction: Correction, edit: Edit, lines: ExampleLines, taught: list[tuple[Example, list[str]]]
 ) -> tuple[list[str], str]:
     trajectory = correction.trajectory
-    step = step_number(trajectory, edit.step_index)
+    step = trajectory.number(edit.step_index)
     if not matters(trajectory, edit):
         return [], "white_space_only"
     if edit.step_index is not None and edit.field in CONTEXT_FIELDS:
         reached, otherwise = [files for example, files in taught if example.move[0] > step], "unused_context"
-    elif edit.step_index is not None and is_reply(trajectory, step) and edit.field != trajectory.action_key(step):
+    elif edit.step_index is not None and trajectory.is_reply(step) and edit.field != trajectory.action_key(step):
         return [], "behind_a_reply"
     else:
         reached, otherwise = [files for example, files in taught if step in example.move], "no_change_in_format"

@@ -8,7 +8,7 @@ from loop_pipeline.datasets.history import prunable
 from loop_pipeline.datasets.versions import Destination, remove_versions
 from loop_pipeline.datasets.writers.options import Options
 from loop_pipeline.engine.stage import Batch, Report, Stage
-from loop_pipeline.runs.run import CORRECTIONS
+from loop_pipeline.runs.stored import CORRECTIONS
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 

@@ -13,8 +13,9 @@ from loop_pipeline.errors import InvalidInput, explain
 from loop_pipeline.experiments.coverage import used_entries
 from loop_pipeline.runs.events import Event
 from loop_pipeline.runs.outcomes import is_advice
-from loop_pipeline.runs.run import CONVERSATIONS, Run, Turn, load_runs
-from loop_pipeline.runs.verdicts import verdict
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.stored import CONVERSATIONS, load_runs
+from loop_pipeline.runs.turns import Turn
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.text.masking import mask
@@ -86,7 +87,8 @@ def _rows(trace: Run, texts: Mapping[str, str], revision: datetime) -> Iterator[
     for turn in trace.turns:
         if not (searches := _searches(turn)):
             continue
-        outcome = verdict(trace, turn)
+        verdict = turn.verdict
+        rater = next((event.user_id for event in turn.of("feedback") if event.user_id), "")
         for event in searches:
             search = _search(event)
             ids = search.retrieved_ids or []
@@ -95,7 +97,7 @@ def _rows(trace: Run, texts: Mapping[str, str], revision: datetime) -> Iterator[
                 metric_id=event.event_id,
                 trace_id=event.trace_id,
                 turn_id=turn.turn_id,
-                user_id=event.user_id or trace.user_id,
+                user_id=event.user_id or trace.user_id or rater,
                 # A search that names its version was served for the segment that it names, even if that is none.
                 segment=event.segment if search.config_version else event.segment or trace.segment,
                 query=mask(event.content),
@@ -103,9 +105,9 @@ def _rows(trace: Run, texts: Mapping[str, str], revision: datetime) -> Iterator[
                 retrieved_scores=search.retrieved_scores,
                 hits=None if search.retrieved_ids is None else len(ids),
                 used_ids=used,
-                user_feedback=outcome.feedback,
-                accepted=outcome.accepted,
-                regenerated=outcome.regenerated,
+                user_feedback=verdict.feedback,
+                accepted=verdict.accepted,
+                regenerated=verdict.regenerated,
                 citation_coverage=len(used) / len(set(ids)) if ids else 0,
                 rag_config_version=search.config_version,
                 top_k=search.top_k,

@@ -6,14 +6,13 @@ from typing import Any
 
 import orjson
 
-from loop_pipeline.annotation.catalog import TRAJECTORY_INPUT
-from loop_pipeline.annotation.imports import Entry, import_corrections, unknown_trace
-from loop_pipeline.annotation.model import Imported
+from loop_pipeline.annotation.imports import Entry, Imported, import_corrections, unknown_trace
 from loop_pipeline.annotation.scheme import load_scheme
 from loop_pipeline.annotation.submissions import Submission
 from loop_pipeline.engine.stage import Batch, Report, Stage
 from loop_pipeline.ingest.rejections import RAW_CHARACTERS, drop_rejections
 from loop_pipeline.ingest.values import as_json
+from loop_pipeline.runs.stored import TRACES
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
@@ -25,7 +24,7 @@ SELECT unit_id, cityHash64(input.item, submission_id) AS item, toDate(now('UTC')
 FROM (SELECT unit_id, item FROM ($input) WHERE unit_id IN (SELECT trace_id FROM waiting_corrections)) AS input
 JOIN (SELECT trace_id AS unit_id, submission_id FROM waiting_corrections) AS waiting USING unit_id
 """,
-    input=TRAJECTORY_INPUT,
+    input=TRACES,
 )
 _WAITING = """
 SELECT trace_id, submission_id, file, line, record FROM waiting_corrections FINAL WHERE trace_id IN traces

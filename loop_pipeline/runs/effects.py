@@ -8,6 +8,10 @@ from loop_pipeline.text import wording
 
 _NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
 _EXIT_CODE = re.compile(r"(?i)\b(?:exit(?:ed with)?|return)[ _]?(?:code|status)\W{0,4}?(-?\d+)")
+_ERROR_TEXT = re.compile(
+    r"""\s*(error\b|exception\b|traceback\b|エラー|\{\s*"error"\s*:\s*["{]|\{'(?:success|ok)': False)""", re.IGNORECASE
+)
+_STATUS_CHARS = 40  # an exit code this early in a result is its header, and a later one may be part of the output
 _FAILED_OUTPUT = re.compile(
     r"(?m)\b[1-9]\d{0,5} (?:failed|errors?)\b|^(?:FAILED|FAIL|fatal:|error[:\[]|npm ERR!|Traceback \(|make: \*\*\*)"
     r"|^[\w.]{1,80}(?:Error|Exception): |: (?:command not found|No such file or directory|Permission denied)|: error\b"
@@ -36,12 +40,14 @@ def changes_something(tool: str, command: str) -> bool:
 
 def reports_failure(content: str, command: str) -> bool:
     """Many logs flag no failures, so a result's own status counts too, and a command's exit code or output."""
+    if _ERROR_TEXT.match(content):
+        return True
     if isinstance(result := parse(content), dict) and (
         result.get("success") is False or result.get("ok") is False or result.get("status") == "error"
     ):
         return True
     if not command:
         return False
-    if codes := _EXIT_CODE.findall(content):
-        return codes[-1] != "0"
+    if codes := list(_EXIT_CODE.finditer(content)):
+        return (codes[0] if codes[0].start() < _STATUS_CHARS else codes[-1])[1] != "0"
     return changes_something("", command) and bool(_FAILED_OUTPUT.search(content))  # `cat` may show an error, and work

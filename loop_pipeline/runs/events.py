@@ -1,6 +1,5 @@
 """A stored event."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -9,7 +8,6 @@ EventType = Literal[
     "system", "user_input", "llm_response", "tool_call", "tool_result", "error", "feedback", "retrieval", "document"
 ]
 Feedback = Literal["positive", "negative", "regenerated"]
-ERROR_TEXT = re.compile(r'\s*(error\b|exception\b|traceback\b|エラー|\{\s*"error"\s*:\s*["{])', re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -17,7 +15,8 @@ class Event:
     """One row of `events`.
 
     A `tool_call` holds its arguments as JSON in `content`, and a `retrieval` its query. Keys of `metadata` that have a
-    meaning: `tool_call_id`, `is_error`, `thought`, `reward`, `tools` (OpenAI's tool definitions), `tags`, `title` and
+    meaning: `tool_call_id`, `is_error`, `thought`, `reward`, `tools` (OpenAI's tool definitions), `tags`, `title`,
+    `task_id`, `model`, `agent_version`, `usage` and `cost` (`run_usage` and `run_cost` for a whole run), and
     `document_key` (documents that share one are versions of each other); and on a retrieval `retrieved_ids`,
     `retrieved_scores`, `config_version`, `top_k`, `similarity_threshold` and `mode`.
     """
@@ -33,6 +32,8 @@ class Event:
     metadata: dict[str, Any]
     timestamp: datetime
     ingested_at: datetime
+    failed: bool = False
+    """Whether it is an error, or a result that reports one. It is set when the run is read."""
 
     @property
     def call_id(self) -> str:
@@ -40,7 +41,4 @@ class Event:
 
 
 def is_error(event: Event) -> bool:
-    """Whether the event reports a failure, by its type, its flag or its first word."""
-    if event.event_type == "tool_result":
-        return bool(event.metadata.get("is_error") or ERROR_TEXT.match(event.content))
-    return event.event_type == "error"
+    return event.failed

@@ -36,4 +36,4 @@ def mask_trace(trace: Run, masker: Masker) -> Run:
             metadata |= {"injected": masker.mask(injected)} if injected else {}
         return replace(event, content="" if event.event_type == "system" else masker.mask(content), metadata=metadata)
 
-    return Run.of(trace.unit_id, [masked(event) for event in trace.events])
+    return trace.with_events(masked)

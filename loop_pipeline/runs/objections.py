@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from loop_pipeline.runs.replies import read_reply
-from loop_pipeline.runs.run import Turn
+from loop_pipeline.runs.turns import Turn
 from loop_pipeline.text import dialogue, wording
 from loop_pipeline.text.comparison import numbers, subjects, words
 

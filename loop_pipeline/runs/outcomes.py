@@ -1,22 +1,35 @@
-"""Whether a conversation went well: by its reward, else by feedback, else by how the user reacted."""
+"""Whether a run went well: by its reward, else by feedback, else by how the user reacted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from loop_pipeline.runs.events import Event
-from loop_pipeline.runs.run import Run, Turn
-from loop_pipeline.runs.verdicts import verdict
+from loop_pipeline.runs.turns import Turn
+from loop_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from loop_pipeline.runs.run import Run
 
 ADVICE = "advice"
 """The `mode` of a `retrieval` event that records advice, and not a search."""
+SUCCESS_REWARD: float = Settings.model_fields["success_reward"].default
 
 
 @dataclass(frozen=True)
 class Outcome:
     succeeded: bool | None = None
     """None where nothing tells. Silence is neither success nor failure."""
-    told_by: Literal["reward", "feedback", "reaction", ""] = ""
+    source: Literal["reward", "feedback", "reaction", ""] = ""
+    reward: float | None = None
+
+    @property
+    def told_by(self) -> str:
+        return self.source
+
+    @property
+    def label(self) -> Literal["success", "failure", "unknown"]:
+        return "unknown" if self.succeeded is None else "success" if self.succeeded else "failure"
 
 
 @dataclass(frozen=True)
@@ -28,29 +41,26 @@ class OutcomeSignal:
     explicit: bool
 
     @classmethod
-    def of(cls, trace: Run, turn: Turn) -> "OutcomeSignal":
-        said = verdict(trace, turn)
-        return cls(bool(turn.of("tool_call")), said.accepted, said.explicit)
+    def of(cls, turn: Turn) -> "OutcomeSignal":
+        return cls(bool(turn.of("tool_call")), turn.verdict.accepted, turn.verdict.explicit)
 
 
-def outcome(trace: Run, turns: list[Turn] | None = None) -> Outcome:
-    """Of the conversation, or of the task that took these turns of it."""
-    turns = trace.turns if turns is None else turns
-    return outcome_of(trace.reward, [OutcomeSignal.of(trace, turn) for turn in turns] if trace.reward is None else [])
-
-
-def outcome_of(reward: float | None, signs: Sequence[OutcomeSignal]) -> Outcome:
-    """A reward above 0 is a success. Otherwise the last sign counts, since an agent may put right what it got wrong.
+def outcome_of(reward: float | None, signs: Sequence[OutcomeSignal], success_reward: float = SUCCESS_REWARD) -> Outcome:
+    """Without a reward the last signal counts, since an agent may put right what it got wrong.
 
     Thanks before the last tool call were for something else, and a complaint before it has been acted on.
     """
     if reward is not None:
-        return Outcome(reward > 0, "reward")
+        return Outcome(reward >= success_reward, "reward", reward)
     if feedback := [sign.accepted for sign in signs if sign.explicit]:
         return Outcome(feedback[-1], "feedback")
     last_call = max((index for index, sign in enumerate(signs) if sign.called), default=0)
     reactions = [sign.accepted for sign in signs[last_call:] if sign.accepted is not None]
     return Outcome(reactions[-1], "reaction") if reactions else Outcome()
+
+
+def outcome(run: "Run") -> Outcome:
+    return run.outcome
 
 
 def is_advice(event: Event) -> bool:

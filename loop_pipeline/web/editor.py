@@ -1,5 +1,6 @@
 """The trajectory editor: two pages, and the JSON calls behind them."""
 
+from datetime import UTC, datetime
 from threading import Lock
 from typing import Annotated, Any
 
@@ -9,14 +10,16 @@ from pydantic import BaseModel, Field
 
 from loop_pipeline.annotation.call_checks import call_faults
 from loop_pipeline.annotation.catalog import find_trajectories, keep_opened, opened
-from loop_pipeline.annotation.corrections import Saved, add_corrections, newest_corrections
-from loop_pipeline.annotation.model import FINAL_ANSWER, Correction, Trajectory
+from loop_pipeline.annotation.corrections import add_corrections, saved_by
 from loop_pipeline.annotation.queue import Filters, Queue, read_queue
 from loop_pipeline.annotation.scheme import Scheme, load_scheme
 from loop_pipeline.annotation.submissions import Annotator, Submission, check, tidy_name
 from loop_pipeline.datasets.preview import preview_edits
 from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.call_text import as_text
+from loop_pipeline.runs.corrections import Correction, SavedCorrection
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.trajectory import FINAL_ANSWER, Trajectory
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.web.pages import templates
@@ -123,11 +126,11 @@ def _newest(store: Store, trace_id: str) -> Trajectory:
     raise HTTPException(404, f"There is no trace {trace_id!r}. It may have expired or been erased.")
 
 
-def _saved(store: Store, trace_id: str, annotator: str) -> Saved | None:
-    return newest_corrections(store, {trace_id}).get((trace_id, annotator))
+def _saved(store: Store, trace_id: str, annotator: str) -> SavedCorrection | None:
+    return saved_by(store, {trace_id}).get((trace_id, annotator))
 
 
-def _version(store: Store, version: str, newest: Trajectory, saved: Saved | None) -> Trajectory | None:
+def _version(store: Store, version: str, newest: Trajectory, saved: SavedCorrection | None) -> Trajectory | None:
     at_hand = [newest, saved.correction.trajectory] if saved else [newest]
     return next((each for each in at_hand if each.version == version), None) or opened(store, newest.id, version)
 
@@ -139,7 +142,8 @@ def _saved_view(correction: Correction, save_id: str) -> dict[str, Any]:
 
 
 def _trace_view(trajectory: Trajectory, scheme: Scheme) -> dict[str, Any]:
-    cards = [_step_view(trajectory, index, scheme) for index in range(len(trajectory.steps))]
+    steps = Run.from_trajectory(trajectory, datetime.now(UTC)).steps[: len(trajectory.steps)]
+    cards = [_step_view(trajectory, step.number, scheme) | {"is_error": step.failed} for step in steps]
     answer = {"name": FINAL_ANSWER, "text": trajectory.final_answer, "editable": scheme.edit_final_answer}
     cards.append({"index": None, "kind": "answer", "fields": [answer], "user_reply": trajectory.closing})
     about = trajectory.model_dump(include={"id", "task_description", "opening", "signals", "reward"})
@@ -149,7 +153,13 @@ def _trace_view(trajectory: Trajectory, scheme: Scheme) -> dict[str, Any]:
 def _step_view(trajectory: Trajectory, index: int, scheme: Scheme) -> dict[str, Any]:
     step, editable, action = trajectory.fields(index), scheme.editable(trajectory, index), trajectory.action_key(index)
     call, result, result_key = trajectory.call(index), trajectory.observation(index), trajectory.result_key(index)
-    kind = "reply" if trajectory.is_reply(index) else "call" if call or step.get("type") == "tool_call" else "step"
+    kind = (
+        "reply"
+        if trajectory.is_reply(index)
+        else "call"
+        if call or step.get("type") in ("tool_call", "text_call")
+        else "step"
+    )
     shown = [name for name in step if name not in _CONTEXT and as_text(step[name]) not in ("", result)]
     names = sorted(dict.fromkeys([*editable, *shown]), key=lambda name: (name != "thought", name != action))
     return {
@@ -168,7 +178,6 @@ def _step_view(trajectory: Trajectory, index: int, scheme: Scheme) -> dict[str, 
         ],
         "result": None if result_key in editable else result,
         "result_field": scheme.result_field(trajectory, index),
-        "is_error": trajectory.failed(index),
         "regenerated": bool(step.get("regenerated")),
         "system": as_text(step.get("system")),
         "user_reply": as_text(step.get("user_reply")),

@@ -1,7 +1,8 @@
 import pytest
 
 from loop_pipeline.annotation.call_checks import call_faults
-from loop_pipeline.annotation.model import Edit, Trajectory
+from loop_pipeline.runs.corrections import Edit
+from loop_pipeline.runs.trajectory import Trajectory
 
 STEPS = [{"action": 'get_weather({"city": "Olso"})'}, {"type": "message", "action": "Which city?"}, "click('Save')"]
 CALL, REPLY, OWN_SYNTAX = range(3)

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from loop_pipeline.annotation.imports import recognise
-from loop_pipeline.annotation.model import Imported
+from loop_pipeline.annotation.imports import Imported, recognise
 
 TRACE = {
     "id": "t7",

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from loop_pipeline.annotation.corrections import newest_corrections
+from loop_pipeline.annotation.corrections import saved_by
 from loop_pipeline.datasets.preview import preview_edits
 
 SFT, BOTH = ["trl/sft", "openai/sft"], ["trl/sft", "openai/sft", "trl/dpo", "openai/dpo"]
@@ -36,7 +36,7 @@ def test_each_edit_reaches_the_files_that_its_preview_names(bench):
         bench.correct(name, *edits)
     bench.run()
     lines = {row["trace_id"]: row["lines"] for row in bench.read("lineage.jsonl")}
-    for (name, _), saved in newest_corrections(bench.store, set(CASES)).items():
+    for (name, _), saved in saved_by(bench.store, set(CASES)).items():
         previews, (_, expected, text) = preview_edits(saved.correction, bench.settings), CASES[name]
         assert [preview.files or preview.reason for preview in previews] == expected, name
         assert all(bool(preview.why) != bool(preview.files) for preview in previews), name
@@ -54,5 +54,5 @@ def test_the_preview_knows_the_settings(bench, options, reason):
     bench.weather()
     bench.correct("w", ANSWER)
     bench.configure(**options)
-    [preview] = preview_edits(newest_corrections(bench.store, {"w"})["w", "a1"].correction, bench.settings)
+    [preview] = preview_edits(saved_by(bench.store, {"w"})["w", "a1"].correction, bench.settings)
     assert (preview.files, preview.reason) == ([], reason)

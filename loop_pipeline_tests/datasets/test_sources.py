@@ -32,7 +32,7 @@ def taught(bench, name="trl/sft"):
     return [told(example["prompt"] + example["completion"]) for example in bench.examples(name)]
 
 
-def test_a_successful_run_is_taught_less_its_failed_calls_and_loops(bench):
+def test_a_successful_run_is_taught_less_its_failed_calls_and_loops_which_stay_in_the_prompts(bench):
     bench.configure(datasets_sources="outcomes")
     steps = [*call("delete", "Error: no such tool"), *call("status", "busy") * 3, *call("status", "idle")]
     bench.log("good", ASKED, *steps, ends("Done.", 1))
@@ -40,10 +40,11 @@ def test_a_successful_run_is_taught_less_its_failed_calls_and_loops(bench):
     bench.log("bad", ("user_input", "Ship it"), *call("ship"), ends("Shipped.", 0))
     bench.log("unknown", ("user_input", "Hello"), ("llm_response", "Hi"))
     bench.run()
-    whole = [ASKED[1], "status", "busy", "status", "idle", "Done."]
-    assert taught(bench) == [whole[:2], whole[:4], whole]
+    whole = [ASKED[1], "delete", "Error: no such tool", *["status", "busy"] * 3, "status", "idle", "Done."]
+    gave_up = ["Refund it", "refund", "Error: too late", "Too late."]
+    assert sorted(taught(bench)) == [whole[:4], whole[:10], whole, gave_up]
     assert {example["origin"] for example in bench.examples("trl/sft")} == {"outcomes"}
-    assert bench.skipped() == {"failed_call": 2, "loop": 2, "after_failed_call": 1}
+    assert bench.skipped() == {"failed_call": 2, "loop": 2}
     assert "| `loop` | 2 |" in (bench.datasets / "latest" / "README.md").read_text()
 
 
@@ -195,7 +196,6 @@ def test_logged_airline_runs_give_clean_examples_and_no_task_is_in_both_splits(b
         for example in bench.read(f"trl/sft_{split}.jsonl"):
             run = runs[example["trace_id"]]
             assert run["reward"] == 1
-            assert not any(message["content"].startswith("Error") for message in example["prompt"])
             splits[run["task_id"]].add(split)
     assert sorted(set(map(tuple, splits.values()))) == [("train",), ("validation",)]
 

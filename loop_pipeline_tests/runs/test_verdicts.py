@@ -9,7 +9,6 @@ import pytest
 from loop_pipeline.runs.events import Event
 from loop_pipeline.runs.replies import read_reply
 from loop_pipeline.runs.run import Run
-from loop_pipeline.runs.verdicts import verdict
 
 NOW = datetime(2025, 1, 1, tzinfo=UTC)
 QUESTION, ANSWER = "Which port does staging use?", "Staging uses port 5432."
@@ -128,8 +127,8 @@ def test_a_fault_in_something_else_is_no_verdict_on_the_answer(reply):
 def first_verdict(*events):
     events = [Event(str(n), "t", *event, "", "", "", {}, NOW, NOW) for n, event in enumerate(events)]
     trace = Run.of("t", events)
-    found = verdict(trace, trace.turns[0])
-    return found.feedback, found.accepted, found.regenerated, found.event and found.event.content
+    found, contents = trace.turns[0].verdict, {event.event_id: event.content for event in events}
+    return found.feedback, found.accepted, found.regenerated, contents.get(found.event_id)
 
 
 TURN = [("1", "user_input", QUESTION), ("1", "llm_response", ANSWER)]

@@ -91,7 +91,7 @@ class CallSequence(BaseModel):
     @cached_property
     def approved(self) -> bool:
         """Feedback on the conversation as a whole speaks for each task that has no outcome of its own."""
-        return outcome_of(self.reward, self.signs) == Outcome(succeeded=True, told_by="feedback")
+        return outcome_of(self.reward, self.signs) == Outcome(succeeded=True, source="feedback")
 
 
 class TaskRun(BaseModel):

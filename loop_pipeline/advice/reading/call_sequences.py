@@ -45,9 +45,7 @@ def read_sequence(trace: Run, masker: Masker, reviews: dict[str, Review]) -> Cal
         message = Message(text=text, quotable=quotable(said, masker, values), answers=asked, agrees=agrees)
         message.goes_on = dialogue.asks_back(last_said[-600:])
         sequence.messages.append(message)
-        sequence.signs.append(
-            OutcomeSignal.of(trace, turn) if sequence.reward is None else OutcomeSignal(False, None, False)
-        )
+        sequence.signs.append(OutcomeSignal.of(turn) if sequence.reward is None else OutcomeSignal(False, None, False))
         known.hear(said)
         proposal = set(_TOKEN.findall(_fold(last_said))) if agrees else None
         for event in turn.events:

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from loop_pipeline.annotation import potato
 from loop_pipeline.annotation.call_checks import syntax_fault, typed_call
-from loop_pipeline.annotation.model import RESULT_KEYS, Correction, Edit, Trajectory
 from loop_pipeline.datasets import messages as chat
 from loop_pipeline.datasets.examples import Example, ExampleLines, Skip
 from loop_pipeline.datasets.parts import Part
-from loop_pipeline.datasets.sources.runs import load_corrections
-from loop_pipeline.datasets.sources.source import PartRow, Source
+from loop_pipeline.datasets.sources.source import PartRow, Source, corrections_with_facts
 from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.call_text import parse_call
-from loop_pipeline.runs.run import CORRECTIONS
+from loop_pipeline.runs.corrections import Correction, Edit, apply_edits
+from loop_pipeline.runs.stored import CORRECTIONS
+from loop_pipeline.runs.trajectory import RESULT_KEYS, Trajectory
 from loop_pipeline.store import Store
 from loop_pipeline.store.tables.training import DATASET_PARTS
 
@@ -25,8 +25,8 @@ def matters(trajectory: Trajectory, edit: Edit) -> bool:
     """Whether an edit changes more than layout. Inside an argument, every space counts."""
     if chat.wording(edit.original_text) != chat.wording(edit.edited_text):
         return True
-    index = chat.step_number(trajectory, edit.step_index)
-    return not chat.is_reply(trajectory, index) and parse_call(edit.original_text) != parse_call(edit.edited_text)
+    index = trajectory.number(edit.step_index)
+    return not trajectory.is_reply(index) and parse_call(edit.original_text) != parse_call(edit.edited_text)
 
 
 def lines_of(correction: Correction) -> ExampleLines:
@@ -48,8 +48,8 @@ def _examples(correction: Correction) -> tuple[list[Example], list[Skip]]:
         return [], [Skip("white_space_only" if correction.edits else "unedited", [])]
     custom = [edit for edit in edits if _is_custom(logged, edit)]
     original = _with_fields_as_thoughts(logged, custom)
-    corrected = _with_calls_for_replies(logged, _with_fields_as_thoughts(logged.edited(edits), custom))
-    last_edited = max(chat.step_number(logged, edit.step_index) for edit in edits)
+    corrected = _with_calls_for_replies(logged, _with_fields_as_thoughts(apply_edits(logged, edits), custom))
+    last_edited = max(logged.number(edit.step_index) for edit in edits)
     history, examples, skips = chat.opening(original), [], []
     for move in chat.moves(original):
         if move[0] > last_edited:
@@ -65,7 +65,7 @@ def _examples(correction: Correction) -> tuple[list[Example], list[Skip]]:
             if later := list(range(move[-1] + 1, last_edited + 1)):
                 skips.append(Skip("after_changed_call", later))
             break
-        answered = changed and chat.is_reply(original, move[-1]) and chat.user_reply(original, move[-1])
+        answered = changed and original.is_reply(move[-1]) and original.text(move[-1], "user_reply")
         chat.extend(history, original if answered else corrected, move)
     return examples, skips if examples or skips else [Skip("no_change_in_format", [])]
 
@@ -78,7 +78,7 @@ def _with_fields_as_thoughts(trajectory: Trajectory, custom: list[Edit]) -> Traj
     """Chat formats have no place for a scheme's own fields. One that was edited joins the thought, under its name."""
     steps = list(trajectory.steps)
     for edit in custom:
-        index = chat.step_number(trajectory, edit.step_index)
+        index = trajectory.number(edit.step_index)
         if isinstance(step := steps[index], dict) and (text := trajectory.text(index, edit.field)):
             steps[index] = step | {"thought": f"{step.get('thought') or ''}\n{edit.field}: {text}".lstrip()}
     return trajectory.model_copy(update={"steps": steps})
@@ -96,23 +96,21 @@ def _with_calls_for_replies(original: Trajectory, corrected: Trajectory) -> Traj
 def _is_broken(logged: Trajectory, corrected: Trajectory, number: int) -> bool:
     """A call that does not parse must never be taught as words."""
     index = number if number < len(logged.steps) else None
-    return syntax_fault(logged, index, chat.action(corrected, number)) is not None
+    return syntax_fault(logged, index, corrected.action(number)) is not None
 
 
 def _result_is_stale(original: Trajectory, corrected: Trajectory, index: int, custom: list[Edit]) -> bool:
-    result = chat.result(original, index)
-    if result is None or result != chat.result(corrected, index):  # an annotator may supply the true one
+    result = original.observation(index)
+    if result is None or result != corrected.observation(index):  # an annotator may supply the true one
         return False
-    if not chat.call_at(original, index) and any(edit.step_index == index for edit in custom):
+    if not original.call(index) and any(edit.step_index == index for edit in custom):
         return True  # the field may hold the action's input
-    before, after = (
-        content_id(chat.call_at(each, index) or chat.action(each, index)) for each in (original, corrected)
-    )
+    before, after = (content_id(each.call(index) or each.action(index)) for each in (original, corrected))
     return before != after
 
 
 def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
-    for correction, facts in load_corrections(store, trace_ids):
+    for correction, facts in corrections_with_facts(store, trace_ids):
         part, lines = Part.of(correction.trajectory, "correction", correction.annotator), lines_of(correction)
         part.lineage |= {"correction_id": correction.id, "labels": [label.model_dump() for label in correction.labels]}
         part.record = potato.record_of(correction)

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from loop_pipeline.datasets.examples import Example, ExampleLines
 from loop_pipeline.datasets.messages import replay, says
 from loop_pipeline.datasets.parts import Part
-from loop_pipeline.datasets.sources.runs import load_source_runs
 from loop_pipeline.datasets.sources.source import PartRow, Source
-from loop_pipeline.runs.run import CONVERSATIONS
+from loop_pipeline.runs.stored import CONVERSATIONS, load_runs
 from loop_pipeline.store import Store
 
 _RATED = "SELECT DISTINCT unit_id FROM events WHERE unit_id IN traces AND event_type = 'feedback'"
 
 
 def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
-    for run in load_source_runs(store, set(store.column(_RATED, traces=trace_ids))):
-        trajectory, thumbs = run.trajectory, run.thumbs()
+    for run in load_runs(store, set(store.column(_RATED, traces=trace_ids)), imported=True):
+        trajectory, thumbs = run.trajectory, {step.number: step.thumb for step in run.steps if step.thumb is not None}
         examples = []
         for history, move in replay(trajectory):
             for index in sorted(thumbs.keys() & move):
@@ -25,7 +24,7 @@ def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
         labels = [{"label": thumbs[example.move[-1]]} for example in lines.examples]
         part.examples = {"kto": [line | label for line, label in zip(lines.supervised(), labels, strict=True)]}
         part.skipped = [skip.reason for skip in lines.skips]
-        yield run.row(part)
+        yield PartRow.of(run, part)
 
 
 SOURCE = Source("feedback", "feedback", ("kto",), CONVERSATIONS, _find)

@@ -11,34 +11,35 @@ from loop_pipeline.datasets.fingerprints import folded
 from loop_pipeline.datasets.messages import Message
 from loop_pipeline.datasets.sources.outcomes import good_moves
 from loop_pipeline.datasets.sources.pairing import Pair, pair_source
-from loop_pipeline.datasets.sources.runs import SourceRun
 from loop_pipeline.hashing import content_id
+from loop_pipeline.runs.run import Run
 
 _SAME_IN_OTHER_WORDS = 80  # of 100
 
 
-def _pairs(successes: list[SourceRun], failures: list[SourceRun]) -> Iterator[Pair]:
+def _pairs(successes: list[Run], failures: list[Run]) -> Iterator[Pair]:
     """At the first message of a failed run that no success has in its place.
 
     A success counts both as it was logged and less its false steps, so a detour of its own does not hide a pair.
     """
     done: defaultdict[str, set[str]] = defaultdict(set)
-    best: dict[str, tuple[SourceRun, Message]] = {}
+    best: dict[str, tuple[Run, Message]] = {}
     for run in successes:
-        good = {example.move[0]: example for example in good_moves(run)[0]}
-        for history, move in chat.replay(run.trajectory):
-            context, example = _context(history), good.get(move[0])
+        examples, skips = good_moves(run)
+        good = {example.move[0]: example.better for example in examples}
+        false_steps = {index for skip in skips if skip.reason != "rejected" for index in skip.steps}
+        for history, move in (*chat.replay(run.trajectory), *chat.replay(run.trajectory, without=false_steps)):
+            context = _context(history)
+            if move[0] in good:
+                done[context].add(_gist(good[move[0]]))
+                best.setdefault(context, (run, good[move[0]]))
             done[context].add(_gist(chat.says(run.trajectory, move)))
-            if example:
-                for each in (context, _context(example.history)):
-                    done[each].add(_gist(example.better))
-                    best.setdefault(each, (run, example.better))
     for run in failures:
         for history, move in chat.replay(run.trajectory):
             context, worse = _context(history), chat.says(run.trajectory, move)
             if worse and context in best and _gist(worse) not in done[context]:
                 success, better = best[context]
-                reworded = chat.user_reply(run.trajectory, move[-1]) and _say_the_same(better, worse)
+                reworded = run.trajectory.text(move[-1], "user_reply") and _say_the_same(better, worse)
                 yield Pair(Example(move, history, better, worse), success, run, "reworded" if reworded else "")
                 break
 

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from loop_pipeline.datasets.examples import Example, ExampleLines
-from loop_pipeline.datasets.parts import Part
-from loop_pipeline.datasets.sources.runs import SourceRun, load_source_runs
+from loop_pipeline.datasets.parts import Part, RunFacts
 from loop_pipeline.datasets.sources.source import PartRow, Source
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.store import Store
 
 RUNS_COMPARED = 100
@@ -34,25 +35,23 @@ WHERE (notEmpty(good) AND notEmpty(bad)) OR notEmpty(paired)
 @dataclass(frozen=True)
 class Pair:
     example: Example
-    success: SourceRun
-    failure: SourceRun
+    success: Run
+    failure: Run
     skipped: str = ""
 
 
-def pair_source(
-    name: str, origin: str, pairs_of: Callable[[list[SourceRun], list[SourceRun]], Iterator[Pair]]
-) -> Source:
+def pair_source(name: str, origin: str, pairs_of: Callable[[list[Run], list[Run]], Iterator[Pair]]) -> Source:
     """`pairs_of` takes a task's successes and failures, and gives at most one pair for each failure."""
 
     def find(store: Store, tasks: set[str]) -> Iterator[PartRow]:
         for task in store.query(_TASKS, tasks=tasks, origin=origin, limit=RUNS_COMPARED):
-            runs = {run.trajectory.id: run for run in load_source_runs(store, {*task["runs"], *task["paired"]})}
+            runs = {run.trajectory.id: run for run in load_runs(store, {*task["runs"], *task["paired"]}, imported=True)}
             compared = [runs[trace_id] for trace_id in sorted(runs.keys() & task["runs"])]
-            successes, failures = ([run for run in compared if run.succeeded is each] for each in (True, False))
+            successes, failures = ([run for run in compared if run.outcome.succeeded is each] for each in (True, False))
             pairs = {pair.failure.trajectory.id: pair for pair in pairs_of(successes, failures)}
             yield from (_row(pair, name) for pair in pairs.values())
             for withdrawn in (runs.keys() & task["paired"]) - pairs.keys():
-                yield runs[withdrawn].row(Part.of(runs[withdrawn].trajectory, name))
+                yield PartRow.of(runs[withdrawn], Part.of(runs[withdrawn].trajectory, name))
 
     return Source(name, origin, ("dpo",), _INPUT, find, needs="outcomes")
 
@@ -64,7 +63,7 @@ def _row(pair: Pair, name: str) -> PartRow:
     lines = ExampleLines([] if pair.skipped else [pair.example], failure.trajectory, success.trajectory)
     part.examples = {"dpo": lines.pairs()}
     part.skipped = [pair.skipped] if pair.skipped else [skip.reason for skip in lines.skips]
-    one, other = failure.facts, success.facts
+    one, other = RunFacts.of(failure), RunFacts.of(success)
     facts = replace(
         one,
         segments=one.segments + other.segments,
@@ -72,5 +71,5 @@ def _row(pair: Pair, name: str) -> PartRow:
         tools=sorted({*one.tools, *other.tools}),
         began=one.began + other.began,
     )
-    columns = {"ingested_at": min(failure.arrived, success.arrived), "paired_trace_id": success.trajectory.id}
+    columns = {"ingested_at": min(failure.arrived_at, success.arrived_at), "paired_trace_id": success.trajectory.id}
     return PartRow(part, facts, columns)

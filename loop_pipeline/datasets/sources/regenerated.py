@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from loop_pipeline.annotation.model import Trajectory
 from loop_pipeline.datasets.examples import Example, ExampleLines
 from loop_pipeline.datasets.messages import moves, replay, says
-from loop_pipeline.datasets.parts import Part
-from loop_pipeline.datasets.sources.runs import load_source_runs
+from loop_pipeline.datasets.parts import Part, RunFacts
 from loop_pipeline.datasets.sources.source import PartRow, Source
+from loop_pipeline.runs.stored import load_runs
+from loop_pipeline.runs.trajectory import Trajectory
 from loop_pipeline.store import Store
 from loop_pipeline.store.tables.training import DATASET_PARTS
 
@@ -26,11 +26,11 @@ def _examples(trajectory: Trajectory) -> Iterator[Example]:
 
 
 def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
-    for run in load_source_runs(store, trace_ids):
+    for run in load_runs(store, trace_ids, imported=True):
         part, lines = Part.of(run.trajectory, "regenerated"), ExampleLines(_examples(run.trajectory), run.trajectory)
         part.examples = {"dpo": lines.pairs()}
         part.skipped = [skip.reason for skip in lines.skips]
-        yield PartRow(part, run.facts, {"user_id": run.trajectory.user_id})
+        yield PartRow(part, RunFacts.of(run), {"user_id": run.trajectory.user_id})
 
 
 SOURCE = Source("regenerated", "regenerated", ("dpo",), _INPUT, _find, DATASET_PARTS)

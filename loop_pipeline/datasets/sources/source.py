@@ -1,16 +1,24 @@
 """What a source of examples provides, and how its parts are stored."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from loop_pipeline.datasets.fingerprints import fingerprints
 from loop_pipeline.datasets.parts import Part, RunFacts
 from loop_pipeline.engine.stage import Batch, Report
+from loop_pipeline.runs.corrections import Correction
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.store import Store
 from loop_pipeline.store.tables.declaration import Table
 from loop_pipeline.store.tables.training import LOGGED_PARTS
+
+_KEPT_FACTS = """
+SELECT trace_id, task, opening, segments, tags, tools, began FROM dataset_parts
+WHERE trace_id IN traces AND task != 0 ORDER BY revision DESC LIMIT 1 BY trace_id
+"""
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,23 @@ class PartRow:
     facts: RunFacts
     columns: dict[str, Any]
     """Those that only its table has."""
+
+    @classmethod
+    def of(cls, run: Run, part: Part) -> "PartRow":
+        """For `logged_parts`."""
+        return cls(part, RunFacts.of(run), {"ingested_at": run.arrived_at, "succeeded": run.outcome.succeeded})
+
+
+def corrections_with_facts(store: Store, trace_ids: set[str]) -> Iterator[tuple[Correction, RunFacts]]:
+    """Each annotator's newest. A correction outlives its run, and so do the facts that were read from that."""
+    runs = load_runs(store, trace_ids, imported=True, snapshots=True)
+    expired = {run.unit_id for run in runs if run.imported and run.imported.source == "events"}
+    kept = {row.pop("trace_id"): RunFacts(**row) for row in store.query(_KEPT_FACTS, traces=expired)}
+    for run in runs:
+        facts = kept.get(run.unit_id) or RunFacts.of(run)
+        for correction in (saved.correction for saved in run.corrections):
+            tools = {*facts.tools, *(call.name for call in correction.corrected.calls)}
+            yield correction, replace(facts, tools=sorted(tools))
 
 
 @dataclass(frozen=True)

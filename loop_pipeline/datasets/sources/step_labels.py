@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 
 from loop_pipeline.annotation.masked import ExampleMasker
-from loop_pipeline.annotation.model import Correction
-from loop_pipeline.datasets import messages as chat
 from loop_pipeline.datasets.examples import Line
 from loop_pipeline.datasets.parts import Part
-from loop_pipeline.datasets.sources.runs import load_corrections
-from loop_pipeline.datasets.sources.source import PartRow, Source
-from loop_pipeline.runs.run import CORRECTIONS
+from loop_pipeline.datasets.sources.source import PartRow, Source, corrections_with_facts
+from loop_pipeline.runs.corrections import Correction
+from loop_pipeline.runs.stored import CORRECTIONS
 from loop_pipeline.store import Store
 from loop_pipeline.store.tables.training import DATASET_PARTS
 
@@ -20,7 +18,7 @@ def _line(correction: Correction) -> Line:
     Each completion needs a label, so all that lies between two marked steps goes in front of the second.
     """
     trajectory = correction.trajectory
-    marks = {chat.step_number(trajectory, label.step_index): label.verdict == "right" for label in correction.labels}
+    marks = {trajectory.number(label.step_index): label.verdict == "right" for label in correction.labels}
     masked = ExampleMasker(trajectory).text
 
     def add(texts: list[str], heading: str, text: str | None) -> None:
@@ -32,19 +30,19 @@ def _line(correction: Correction) -> Line:
         add(prompt, "", message["content"])
     completions, waiting = [], list[str]()
     for index in range(max(marks) + 1):
-        if not chat.is_reply(trajectory, index):
+        if not trajectory.is_reply(index):
             add(waiting, "", trajectory.text(index, "thought"))
-        add(waiting, "", chat.action(trajectory, index))
+        add(waiting, "", trajectory.action(index))
         if index in marks:
             completions.append("\n".join(waiting))
             waiting = []
-        add(waiting, "Observation: ", chat.result(trajectory, index))
-        add(waiting, "User: ", chat.user_reply(trajectory, index))
+        add(waiting, "Observation: ", trajectory.observation(index))
+        add(waiting, "User: ", trajectory.text(index, "user_reply"))
     return {"prompt": "\n\n".join(prompt), "completions": completions, "labels": [marks[n] for n in sorted(marks)]}
 
 
 def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
-    for correction, facts in load_corrections(store, trace_ids):
+    for correction, facts in corrections_with_facts(store, trace_ids):
         part = Part.of(correction.trajectory, "step_labels", correction.annotator)
         part.lineage["correction_id"] = correction.id
         part.examples = {"stepwise": [_line(correction)] if correction.labels else []}

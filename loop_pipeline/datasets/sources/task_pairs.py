@@ -9,44 +9,41 @@ from dataclasses import replace
 from loop_pipeline.datasets import messages as chat
 from loop_pipeline.datasets.examples import Example
 from loop_pipeline.datasets.messages import Message
-from loop_pipeline.datasets.parts import task_id_of
 from loop_pipeline.datasets.sources.outcomes import good_moves
 from loop_pipeline.datasets.sources.pairing import Pair, pair_source
-from loop_pipeline.datasets.sources.runs import SourceRun
 from loop_pipeline.hashing import content_id
+from loop_pipeline.runs.run import Run
 
 
-def _pairs(successes: list[SourceRun], failures: list[SourceRun]) -> Iterator[Pair]:
+def _pairs(successes: list[Run], failures: list[Run]) -> Iterator[Pair]:
     """At the first call of a failed run that no success makes at any point. Order alone is rarely the fault."""
     made = {content_id(call) for run in successes for call in run.trajectory.calls}
-    best: dict[str, tuple[SourceRun, Example]] = {}
+    best: dict[str, tuple[Run, Example]] = {}
     for run in successes:
         good = {example.move[0]: example for example in good_moves(run)[0] if example.better.calls}
         for context, step, _ in _calls(run):
             if step in good:
                 best.setdefault(context, (run, good[step]))
     for run in failures:
-        for context, _, worse in _calls(run) if task_id_of(run.trace) else ():
+        for context, _, worse in _calls(run) if run.task_id else ():
             if context in best and not made.issuperset(map(content_id, worse.calls)):
                 success, example = best[context]
                 yield Pair(replace(example, worse=worse), success, run)
                 break
 
 
-def _calls(run: SourceRun) -> Iterator[tuple[str, int, Message]]:
+def _calls(run: Run) -> Iterator[tuple[str, int, Message]]:
     """Each message with calls, its first step, and a hash of the calls that worked before it and of their results.
 
     A call that brings nothing back, such as a note that the agent writes to itself, is passed over.
     """
     trajectory, context = run.trajectory, ""
     for move in chat.moves(trajectory):
-        if steps := [
-            index for index in move if chat.call_at(trajectory, index) and chat.result(trajectory, index) != ""
-        ]:
+        if steps := [index for index in move if trajectory.call(index) and trajectory.observation(index) != ""]:
             yield context, move[0], chat.says(trajectory, move)
             for index in steps:
-                if not trajectory.fields(index).get("is_error"):
-                    context = content_id(context, chat.call_at(trajectory, index), chat.result(trajectory, index))
+                if not run.steps[index].failed:
+                    context = content_id(context, trajectory.call(index), trajectory.observation(index))
 
 
 SOURCE = pair_source("task_pairs", "task_pairs", _pairs)

@@ -9,6 +9,9 @@ EVENTS = Table(
     units=("unit_id", "trace_id"),
     users=("user_id",),
 )
+RUN_ROWS = Table(
+    "run_rows", "trace_id", Retention("events_retention_days", "ingested_at"), units=("trace_id",), users=("user_id",)
+)
 REJECTED_ROWS = Table("rejected_rows", "file, line, reason", Retention("events_retention_days", "rejected_at"))
 SPANS = Table(
     "spans",
