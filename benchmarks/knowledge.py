@@ -12,7 +12,7 @@ from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline.knowledge.stages import stages
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.store import Store, open_store
 
 LOGS = Path(__file__).parent / "knowledge_logs"

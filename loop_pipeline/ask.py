@@ -13,7 +13,7 @@ from loop_pipeline.experiments.coverage import used_entries
 from loop_pipeline.models.chat import open_chat
 from loop_pipeline.models.chat.base import Chat, Prompt, tokens_in
 from loop_pipeline.models.chat.tokens import split_by_tokens
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.search.searcher import Hit
 from loop_pipeline.service import Service
 from loop_pipeline.text.masking import mask

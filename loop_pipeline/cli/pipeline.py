@@ -26,6 +26,7 @@ _NAME_THE_USERS = (
 _DATE = {"formats": ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d"], "metavar": "YYYY-MM-DD"}
 _TABLES = [
     "events",
+    "runs",
     "knowledge",
     "embeddings",
     "retrieval_metrics",

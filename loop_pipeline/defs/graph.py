@@ -5,14 +5,14 @@ from typing import Any
 
 import dagster as dg
 
-from loop_pipeline.defs.assets import logs, retrieval, training, tuning
+from loop_pipeline.defs.assets import logs, retrieval, runs, training, tuning
 from loop_pipeline.defs.checks import WORK_CHECKS, Check
 from loop_pipeline.defs.incremental import AssetNode, Work
 from loop_pipeline.defs.metadata import as_table
 from loop_pipeline.defs.resources import LoopResource
 from loop_pipeline.store import Store
 
-GROUPS = [logs, retrieval, tuning, training]
+GROUPS = [logs, runs, retrieval, tuning, training]
 """Upstream first, as are the assets within each."""
 ASSETS = list(
     {each: None for group in GROUPS for each in vars(group).values() if isinstance(each, dg.AssetsDefinition)}

@@ -84,6 +84,12 @@ class ToolCall:
         """Whether it changes something, as far as its definition, its command or its name shows."""
         return effects.changes_something(self.tool, self.command) if self.read_only is None else not self.read_only
 
+    @property
+    def only_reads(self) -> bool:
+        """Whether it is known to change nothing. Where nothing tells, neither this nor `changes` holds."""
+        known = self.read_only is not None or self.command or effects.name_suggests_change(self.tool) is not None
+        return bool(known) and not self.changes
+
 
 def tool_calls(events: list[Event], tools: Sequence[Any] = ()) -> list[ToolCall]:
     """In the order of the results. A call waits for its result until a later turn makes a call of its own."""

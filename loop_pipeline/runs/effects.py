@@ -9,8 +9,16 @@ from loop_pipeline.text import wording
 _NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
 _EXIT_CODE = re.compile(r"(?i)\b(?:exit(?:ed with)?|return)[ _]?(?:code|status)\W{0,4}?(-?\d+)")
 _ERROR_TEXT = re.compile(
-    r"""\s*(error\b|exception\b|traceback\b|エラー|\{\s*"error"\s*:\s*["{]|\{'(?:success|ok)': False)""", re.IGNORECASE
+    r"""(?i)\s*(?:error\b|exception\b|traceback\b|エラー|\{\s*"error"\s*:\s*["{]|\{'(?:success|ok)': False)"""
 )
+# A tool's refusal in a short first sentence. An empty search ("No events found.") is none.
+_REFUSAL = re.compile(
+    r"(?i)(?:invalid|missing|failed to|unable to|could not|no such|unknown (?:tool|function))\b"
+    r"|\S{1,80} is not a valid\b"
+    r"|[^.\n:]{0,60}\b(?:not (?:found|valid|provided)|does not exist|(?:access|permission) denied)(?:[.:!]|$)"
+    r"|[^。\n]{0,30}(?:に失敗しました|存在しません|が不正です|権限がありません)"
+)
+_REFUSAL_CHARS = 2_000  # it may go on to list what is valid
 _STATUS_CHARS = 40  # an exit code this early in a result is its header, and a later one may be part of the output
 _FAILED_OUTPUT = re.compile(
     r"(?m)\b[1-9]\d{0,5} (?:failed|errors?)\b|^(?:FAILED|FAIL|fatal:|error[:\[]|npm ERR!|Traceback \(|make: \*\*\*)"
@@ -42,12 +50,14 @@ def reports_failure(content: str, command: str) -> bool:
     """Many logs flag no failures, so a result's own status counts too, and a command's exit code or output."""
     if _ERROR_TEXT.match(content):
         return True
-    if isinstance(result := parse(content), dict) and (
+    result = parse(content)
+    if isinstance(result, dict) and (
         result.get("success") is False or result.get("ok") is False or result.get("status") == "error"
     ):
         return True
     if not command:
-        return False
+        text = result if isinstance(result, str) else ""
+        return len(text) <= _REFUSAL_CHARS and bool(_REFUSAL.match(text.strip()))
     if codes := list(_EXIT_CODE.finditer(content)):
         return (codes[0] if codes[0].start() < _STATUS_CHARS else codes[-1])[1] != "0"
     return changes_something("", command) and bool(_FAILED_OUTPUT.search(content))  # `cat` may show an error, and work

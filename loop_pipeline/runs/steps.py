@@ -34,7 +34,7 @@ class Step:
     thumb: bool | None = None
     """The user's latest thumb for it."""
     turned_down: bool = False
-    """The user gave it a thumb down, had it regenerated, or rejected or corrected it in their next message."""
+    """The user gave it a thumb down, had it regenerated, or rejected or corrected what came of it."""
     marks: list[Label] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     """Marks and edits are from each annotator's newest correction, oldest first."""
@@ -117,9 +117,19 @@ def add_reactions(steps: list[Step], turns: list[Turn]) -> None:
             if rated and event.event_type == "feedback" and (word := event.content.strip().lower()) in _THUMBS:
                 rated.thumb = word == "positive"
         disputed = not turn.verdict.explicit and following is not None and is_objection(turn, following)
+        refused = disputed or turn.verdict.accepted is False
         for step in own:
-            refused = step.event is turn.answer and (disputed or turn.verdict.accepted is False)
-            step.turned_down = refused or step.thumb is False or bool(step.fields.get("regenerated"))
+            if step.call:
+                blamed = refused and turn.verdict.feedback != "regenerated" and _may_be_at_fault(step.call, following)
+            else:
+                blamed = refused and step.event is turn.answer
+            step.turned_down = blamed or step.thumb is False or bool(step.fields.get("regenerated"))
+
+
+def _may_be_at_fault(call: ToolCall, following: Turn | None) -> bool:
+    """For a rejected answer. A lookup is not, unless the agent then made it again with other arguments."""
+    again = [each for each in following.calls if each.tool == call.tool] if following and not call.command else []
+    return not call.only_reads or (bool(again) and all(each.arguments != call.arguments for each in again))
 
 
 def regenerations(steps: list[Step], turns: list[Turn]) -> list[tuple[int, int]]:

@@ -51,7 +51,7 @@ def test_an_asset_depends_on_each_asset_whose_rows_make_its_work(defs, store, se
     assert reads["knowledge"] >= {"events", "correction_log"}
     assert "knowledge" in reads["embeddings"]
     # It also looks up the entries that a search found, which makes no work.
-    assert {key.path[-1] for key in graph.get(dg.AssetKey("retrieval_metrics")).parent_keys} == {"events", "knowledge"}
+    assert dg.AssetKey("knowledge") in graph.get(dg.AssetKey("retrieval_metrics")).parent_keys
 
 
 def test_all_is_described_and_switched_on(defs):

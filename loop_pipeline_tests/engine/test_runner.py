@@ -15,7 +15,7 @@ from loop_pipeline.engine import leases, ledger
 from loop_pipeline.engine.runner import catch_up, run_stage
 from loop_pipeline.engine.stage import Days, Report, Scope, Stage
 from loop_pipeline.errors import Outage
-from loop_pipeline.runs.run import EVENTS, load_runs
+from loop_pipeline.runs.stored import EVENTS, load_runs
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
 from loop_pipeline_tests.support.snapshots import last_writes

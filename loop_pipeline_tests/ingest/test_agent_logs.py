@@ -8,7 +8,7 @@ import pytest
 from loop_pipeline.ingest.formats.catalog import events_of
 from loop_pipeline.ingest.loader import ingest_paths
 from loop_pipeline.runs.events import is_error
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 
 SESSION = [
     ("user_input", "", "Fix the tests"),

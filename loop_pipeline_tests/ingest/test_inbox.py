@@ -10,7 +10,7 @@ from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.ingest import inbox as inbox_stage
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.ingest.loader import ingest_file
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.settings import Settings
 
 QUIET, ABANDONED = 10, 1000  # seconds since the last write

@@ -8,7 +8,7 @@ import pytest
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.live.intake import flush_outbox, log_events, log_later
 from loop_pipeline.ingest.values import as_time
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 
 
 def event(event_type, content, **fields):

@@ -10,7 +10,7 @@ import pytest
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import Outage
 from loop_pipeline.ingest.pulling import pull_langfuse, pull_stages
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.settings import Settings
 from loop_pipeline_tests.support.langfuse import langfuse_server, observation, score
 

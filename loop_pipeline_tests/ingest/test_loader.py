@@ -11,7 +11,7 @@ import pytest
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline.ingest.writing import bulk
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.settings import Settings
 
 QUESTION, ANSWER, TIME = 'Port; or "host"?', "8443,\nです", "2025-03-14T00:30:00Z"

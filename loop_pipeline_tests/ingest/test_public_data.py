@@ -3,7 +3,7 @@
 import json
 
 from loop_pipeline.ingest.loader import ingest_file, ingest_paths
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 
 LETTERS = {"system": "S", "user_input": "U", "tool_call": "c", "tool_result": "r", "llm_response": "A", "feedback": "f"}
 CONVERSATIONS = {

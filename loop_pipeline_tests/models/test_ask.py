@@ -9,7 +9,7 @@ from loop_pipeline.errors import InvalidInput, LoopError, Outage
 from loop_pipeline.experiments import metrics
 from loop_pipeline.experiments.tuning.manual import Operator
 from loop_pipeline.knowledge import stages as knowledge
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.search.stages import embedding_stages
 from loop_pipeline.service import Service
 

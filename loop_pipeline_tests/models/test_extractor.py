@@ -9,7 +9,7 @@ from loop_pipeline.errors import Outage
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.knowledge.llm.extractor import llm_extractor
 from loop_pipeline.models.chat.base import BadReply
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 
 PORT = [
     ("user_input", "Which port does staging use?"),

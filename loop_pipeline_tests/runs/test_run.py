@@ -35,6 +35,11 @@ def fenced(code, answer, language="bash"):
         ('{"status": "error"}', True),
         ("エラー: 満室です", True),
         ('{"success": true, "last_try": {"success": false}}', False),
+        ("Room not found.", True),
+        ('"Missing date."', True),
+        ("予約に失敗しました。", True),
+        ("No rooms found.", False),
+        ("Refunds take a week. If an order is not found, write to us.", False),
         ("No errors were found.", False),
     ],
 )

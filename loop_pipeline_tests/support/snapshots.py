@@ -4,6 +4,7 @@ import hashlib
 
 VIEWS = {
     "events": "SELECT DISTINCT * EXCEPT ingested_at FROM events",
+    "runs": "SELECT * EXCEPT (started_at, seconds) FROM runs",
     "knowledge_history": "SELECT * EXCEPT (renewed_at, created_at, updated_at) FROM knowledge_history",
     "knowledge": "SELECT knowledge_id, created_at, updated_at FROM knowledge WHERE source_type != 'user_feedback'",
     "procedures": "SELECT * EXCEPT updated_at FROM procedures",

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from loop_pipeline.ingest.loader import ingest_file
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 
 USER = {"role": "user", "parts": [{"type": "text", "content": "Weather?"}]}
 CALL = {"role": "assistant", "parts": [{"type": "tool_call", "id": "c", "name": "sky", "arguments": {}}]}

@@ -6,6 +6,7 @@ import dagster as dg
 
 from loop_pipeline.advice.procedures.stages import procedure_stages
 from loop_pipeline.defs.assets.logs import correction_log, events
+from loop_pipeline.defs.assets.runs import runs
 from loop_pipeline.defs.checks import WARN, AssetState, nothing_stale
 from loop_pipeline.defs.incremental import DAILY, Result, Work
 from loop_pipeline.defs.metadata import OutputTable
@@ -27,13 +28,15 @@ WORK = {
 }
 
 
-@dg.asset(group_name="retrieval", deps=[events, correction_log], partitions_def=DAILY, kinds={"clickhouse"})
+@dg.asset(group_name="retrieval", deps=[runs, events, correction_log], partitions_def=DAILY, kinds={"clickhouse"})
 def procedures(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     """One row per kind of task: the tools that successful runs called, in order, and how often that worked."""
     return WORK["procedures"].materialize(context, loop)
 
 
-@dg.asset(group_name="retrieval", deps=[events, correction_log, procedures], partitions_def=DAILY, kinds={"clickhouse"})
+@dg.asset(
+    group_name="retrieval", deps=[runs, events, correction_log, procedures], partitions_def=DAILY, kinds={"clickhouse"}
+)
 def knowledge(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     """One row per distinct, masked fact, with the events that it came from. Searchable by keyword at once."""
     return WORK["knowledge"].materialize(context, loop)

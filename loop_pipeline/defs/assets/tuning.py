@@ -6,6 +6,7 @@ import dagster as dg
 
 from loop_pipeline.defs.assets.logs import events
 from loop_pipeline.defs.assets.retrieval import embeddings, knowledge
+from loop_pipeline.defs.assets.runs import runs
 from loop_pipeline.defs.checks import AssetState
 from loop_pipeline.defs.incremental import DAILY, Result, Work
 from loop_pipeline.defs.metadata import ROW_COUNT, OutputTable, as_table, log_work
@@ -26,7 +27,7 @@ WORK = {
 }
 
 
-@dg.asset(group_name="tuning", deps=[events, knowledge], partitions_def=DAILY, kinds={"clickhouse"})
+@dg.asset(group_name="tuning", deps=[runs, events, knowledge], partitions_def=DAILY, kinds={"clickhouse"})
 def retrieval_metrics(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     """One row per logged search: what it found, whether the answer was accepted, and how much of it was used."""
     return WORK["retrieval_metrics"].materialize(context, loop)
