@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from loop_pipeline.cli.app import print_table
-from loop_pipeline.ingest.messages.steps import Step
+from loop_pipeline.ingest.messages.steps import LoggedStep
 from loop_pipeline.ingest.otel.intake import make_events, receive_spans
 from loop_pipeline.ingest.otel.spans import Span
 from loop_pipeline.settings import Settings
@@ -22,7 +22,7 @@ ORDERS = ("with the others", "after the others", "after events were made")
 
 def seconds_for_roots(store: Store, order: str, count: int) -> float:
     now, traces = datetime.now(UTC), [f"{time.time_ns()}-{number}" for number in range(count)]
-    asked, said = [Step("user_input", "Which port?")], [Step("llm_response", "8443.")]
+    asked, said = [LoggedStep("user_input", "Which port?")], [LoggedStep("llm_response", "8443.")]
     calls = [Span(trace, "call", "root", now, now, "model", inputs=asked, outputs=said) for trace in traces]
     roots = [Span(trace, "root", "", now, now, session_id=f"s{trace}", user_id="u") for trace in traces]
     if order == ORDERS[0]:

@@ -10,7 +10,7 @@ from benchmarks.corpora import DATA
 from loop_pipeline.settings import Settings
 from loop_pipeline.text.names.recognizer import Recognizer
 from loop_pipeline.text.names.tagger import tagger_for
-from loop_pipeline.text.sensitive import Span, find_sensitive
+from loop_pipeline.text.sensitive import TextSpan, find_sensitive
 
 BY_SHAPE = ("EMAIL_ADDRESS", "CREDIT_CARD", "PHONE_NUMBER", "US_SSN", "IBAN_CODE", "US_DRIVER_LICENSE")
 BY_MODEL, NOT_PERSONAL = ("PERSON", "STREET_ADDRESS"), ("ORGANIZATION", "GPE")
@@ -18,7 +18,9 @@ OTHERS = "other sentences changed"
 SENTENCES = Path(__file__).with_name("names.txt")
 
 
-def measure(rows: list[dict], find: Callable[[str], list[Span]], kinds: tuple[str, ...]) -> dict[str, tuple[int, int]]:
+def measure(
+    rows: list[dict], find: Callable[[str], list[TextSpan]], kinds: tuple[str, ...]
+) -> dict[str, tuple[int, int]]:
     """Hits and totals. A value counts as masked only when none of its letters and digits is left."""
     hits, totals = Counter[str](), Counter[str]()
     for row in rows:

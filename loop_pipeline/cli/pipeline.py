@@ -14,7 +14,7 @@ from loop_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from loop_pipeline.defs.launch import Outcome
-    from loop_pipeline.ingest.loader import Loaded
+    from loop_pipeline.ingest.loader import LoadReport
 
 _FORMAT_HELP = "Read every record as this, such as events, conversations, otlp, langfuse or document."
 _ENCODING_HELP = "Of text files, such as utf-16 (Windows) or cp932 (Shift-JIS). Else LOOP_INPUT_ENCODING, or UTF-8."
@@ -84,7 +84,7 @@ def _progress() -> Callable[[str], None]:
     return show
 
 
-def _print_loaded(loaded: "Loaded", as_json: bool) -> None:
+def _print_loaded(loaded: "LoadReport", as_json: bool) -> None:
     if as_json:
         print_json(loaded)
     else:

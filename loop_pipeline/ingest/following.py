@@ -7,8 +7,8 @@ from typing import IO
 from zlib import crc32
 
 from loop_pipeline.hashing import content_id
-from loop_pipeline.ingest.files.streams import Stretch
-from loop_pipeline.ingest.loader import Loaded, Loader, name_of
+from loop_pipeline.ingest.files.opening import ByteRange
+from loop_pipeline.ingest.loader import Loader, LoadReport, name_of
 from loop_pipeline.ingest.writing.bulk import Occurrences
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
@@ -40,7 +40,7 @@ class _Position:
 
 def follow(
     store: Store, settings: Settings, path: Path, size: int, modified_ns: int, *, growing: bool, anew: bool = False
-) -> Loaded:
+) -> LoadReport:
     """Load the first `size` bytes, but not those that were loaded before, under whatever name.
 
     So a file that was rotated goes on where it was, and one that was changed or replaced is read from its start.
@@ -56,7 +56,7 @@ def follow(
         end = _last_line_end(file, start, size)
         occurrences = Occurrences.resumed(store.column(_DIGESTS, opening=opening, reading=start.reading, end=start.end))
         loader = Loader(store, settings, name, growing=growing, lines_before=start.lines, occurrences=occurrences)
-        loaded = loader.load_file(path, Stretch(file, start.end, end.end if growing else size, start.lines))
+        loaded = loader.load_file(path, ByteRange(file, start.end, end.end if growing else size, start.lines))
     if loader.resumable and start.end < end.end and (growing or end.end == size):
         reading = start.reading or content_id(opening, end.end, end.checksum)
         end = replace(

@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from loop_pipeline.errors import InvalidInput, explain
 from loop_pipeline.hashing import content_id
-from loop_pipeline.ingest.files.json_documents import read_documents
+from loop_pipeline.ingest.files.json_files import read_documents
 from loop_pipeline.ingest.files.records import Records, Unreadable
 from loop_pipeline.ingest.files.tables import HEADER_WITHIN, Header, read_csv
 from loop_pipeline.ingest.values import snake_case

@@ -1,4 +1,4 @@
-"""Loads files: tells what each record is, hands it to its reader, and keeps the bad ones aside."""
+"""Loads files: detects each record's format, stores its events, and records the rejected ones."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -17,11 +17,9 @@ from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.documents import has_documents, withdraw_missing
 from loop_pipeline.ingest.files.folders import files_under, is_side_file
-from loop_pipeline.ingest.files.opening import Document, UnknownFormat, read_file
+from loop_pipeline.ingest.files.opening import ByteRange, Document, UnknownFormat, read_file
 from loop_pipeline.ingest.files.records import Records, Unreadable
-from loop_pipeline.ingest.files.streams import Stretch
 from loop_pipeline.ingest.formats import catalog
-from loop_pipeline.ingest.formats.events import EVENTS
 from loop_pipeline.ingest.formats.format import Format, Lines, well_shaped
 from loop_pipeline.ingest.live.intake import Receipt, store_live
 from loop_pipeline.ingest.otel.intake import check_span, make_events, store_spans
@@ -30,8 +28,8 @@ from loop_pipeline.ingest.rejections import Rejection, Rejections, printable
 from loop_pipeline.ingest.values import check_depth
 from loop_pipeline.ingest.waiting import correction_stage, keep_waiting
 from loop_pipeline.ingest.writing.bulk import Occurrences, store_in_batches
-from loop_pipeline.ingest.writing.drafts import Checker, Draft, gap_for
-from loop_pipeline.ingest.writing.planning import CONFLICT, Plan
+from loop_pipeline.ingest.writing.planning import CONFLICT, InsertPlan
+from loop_pipeline.ingest.writing.validation import NewEvent, Validator, rejected_input
 from loop_pipeline.settings import Settings
 from loop_pipeline.settings.ingest import local_user
 from loop_pipeline.store import Store
@@ -42,8 +40,8 @@ SHOWN_REJECTIONS = 20
 _SPAN_BATCH, _TRACE_BATCH, _IMPORT_BATCH = 2000, 200, 1000
 
 
-class Loaded(Receipt):
-    """What loading came to. Events, trajectories and corrections are accepted; rows of files are rejected."""
+class LoadReport(Receipt):
+    """The counts of a load. Events, trajectories and corrections are accepted; rows of files are rejected."""
 
     rejected: int = 0
     spans_without_conversation: int = 0
@@ -66,11 +64,11 @@ class Loaded(Receipt):
         """What these teach is found only in the conversation itself, unless `LOOP_DEFAULT_USER` is set."""
         return len(set(self.unnamed))
 
-    def count(self, plan: Plan) -> None:
+    def count(self, plan: InsertPlan) -> None:
         super().count(plan)
         self.unnamed += plan.unnamed
 
-    def add(self, other: "Loaded") -> None:
+    def add(self, other: "LoadReport") -> None:
         for name, value in other:
             setattr(self, name, iadd(getattr(self, name), value))
         del self.rejections[SHOWN_REJECTIONS:]
@@ -84,7 +82,7 @@ def ingest_paths(
     progress: Callable[[str], object] = lambda _: None,
     *,
     keep_deleted: bool = False,
-) -> Loaded:
+) -> LoadReport:
     """Load files, and all files under folders. Documents that are gone from these folders are withdrawn."""
     if format not in (None, *FORMATS):
         raise InvalidInput(f"There is no format {format!r}. Use one of {', '.join(FORMATS)}.")
@@ -94,7 +92,7 @@ def ingest_paths(
             raise InvalidInput(f"{path} does not exist. Check the path.")
         if path.is_dir() and not any(files_under(path)) and (keep_deleted or not has_documents(store, path)):
             raise InvalidInput(f"The folder {path} holds no files to load.")
-    total = Loaded()
+    total = LoadReport()
     named = set(paths)
     files = [file for path in paths for file in (files_under(path) if path.is_dir() else [path])]
     if len(files) > 1:
@@ -121,7 +119,7 @@ def holds_corrections(path: Path, settings: Settings) -> bool:
 
 def ingest_file(
     store: Store, settings: Settings, path: Path, format: str | None = None, *, growing: bool = False
-) -> Loaded:
+) -> LoadReport:
     return Loader(store, settings, name_of(Path(path)), format, growing=growing).load_file(Path(path))
 
 
@@ -131,7 +129,7 @@ def name_of(path: Path) -> str:
 
 @dataclass
 class Loader:
-    """One loading of one source of records."""
+    """Loads one file, or one other source of records, once."""
 
     store: Store
     settings: Settings
@@ -146,9 +144,9 @@ class Loader:
     occurrences: Occurrences = field(default_factory=Occurrences)
 
     def __post_init__(self) -> None:
-        self.checker = Checker(self.settings)
+        self.validator = Validator(self.settings)
         self.rejections = Rejections(self.store, self.name, self.lines_before)
-        self.loaded = Loaded(files=1)
+        self.loaded = LoadReport(files=1)
         self.resumable = True  # the records after these can be loaded without them
         self.may_be_empty = self.growing or bool(self.lines_before)
         self.spans: list[Span] = []
@@ -157,28 +155,28 @@ class Loader:
         self.imports: dict[str, Lines] = defaultdict(list)
         self.with_derived_ids: set[int] = set()  # lines
 
-    def load_file(self, path: Path, stretch: Stretch | None = None) -> Loaded:
+    def load_file(self, path: Path, part: ByteRange | None = None) -> LoadReport:
         if self.format != "document" and is_side_file(path):
             self.rejections.finish()
-            return Loaded(passed_over=[self.name])
+            return LoadReport(passed_over=[self.name])
         options = {"as_document": self.format == "document", "growing": self.growing}
-        return self.load(read_file(path, self.settings, stretch=stretch, **options))
+        return self.load(read_file(path, self.settings, part=part, **options))
 
-    def load(self, records: Records) -> Loaded:
+    def load(self, records: Records) -> LoadReport:
         try:
-            batches = store_in_batches(self.store, self.drafts(records), self.occurrences, self.settings.default_user)
+            batches = store_in_batches(self.store, self.events(records), self.occurrences, self.settings.default_user)
             for batch, plan in batches:
                 conflicts = set(map(id, plan.conflicts))
-                for line, draft in batch if conflicts else ():
-                    if id(draft) in conflicts and line in self.with_derived_ids:
+                for line, event in batch if conflicts else ():
+                    if id(event) in conflicts and line in self.with_derived_ids:
                         plan.duplicates += 1  # the same message, which an earlier release read in another way
-                    elif id(draft) in conflicts:
-                        self.reject(line, CONFLICT, asdict(draft))
+                    elif id(event) in conflicts:
+                        self.reject(line, CONFLICT, asdict(event))
                 self.loaded.count(plan)
                 self.progress(f"{Path(self.name).name}: {self.loaded.accepted:,} events")
         except UnknownFormat as error:
             if self.skips_unknown:
-                return Loaded(skipped_files=[self.name])
+                return LoadReport(skipped_files=[self.name])
             self.reject(0, str(error))
         self.finish_spans()
         for format in list(self.imports):
@@ -196,11 +194,11 @@ class Loader:
         return "the file holds nothing to load"
 
     def reject(self, line: int, reason: str, record: object = "") -> None:
-        self.loaded.add(Loaded(rejected=1, rejections=[self.rejections.add(line, reason, record)]))
+        self.loaded.add(LoadReport(rejected=1, rejections=[self.rejections.add(line, reason, record)]))
 
-    def drafts(self, records: Records) -> Iterator[tuple[int, Draft]]:
+    def events(self, records: Records) -> Iterator[tuple[int, NewEvent]]:
         """The file's events. Records of other kinds are dealt with on the way."""
-        check, plain = self.checker.check, self.format in (None, "events")
+        check, plain = self.validator.check, self.format in (None, "events")
         for line, record in records:
             if plain and type(record) is dict and "event_type" in record:
                 try:
@@ -219,11 +217,11 @@ class Loader:
             for line, record in format.gather(pieces, self.name) if format.gather else ():
                 yield from self.read(line, record, format)
 
-    def refuse(self, line: int, reason: object, record: object) -> list[tuple[int, Draft]]:
+    def refuse(self, line: int, reason: object, record: object) -> list[tuple[int, NewEvent]]:
         self.reject(line, str(reason), record.text if isinstance(record, Document) else record)
-        return gap_for(line, record)
+        return rejected_input(line, record)
 
-    def route(self, line: int, record: Any) -> list[tuple[int, Draft]]:
+    def route(self, line: int, record: Any) -> list[tuple[int, NewEvent]]:
         try:
             if isinstance(record, Document):
                 self.load_document(record)
@@ -247,30 +245,30 @@ class Loader:
             return []
         return [entry for part in parts for entry in self.read(line, part, format)]
 
-    def read(self, line: int, record: dict[str, Any], format: Format) -> list[tuple[int, Draft]]:
+    def read(self, line: int, record: dict[str, Any], format: Format) -> list[tuple[int, NewEvent]]:
         try:
             with well_shaped():
                 read = list(format.read(record))
-                spans = [check_span(each, self.checker) for each in read if isinstance(each, Span)]
+                spans = [check_span(each, self.validator) for each in read if isinstance(each, Span)]
                 rows = [each for each in read if isinstance(each, dict)]
                 for row in rows if format.is_local else ():
                     row["user_id"] = row["user_id"] or local_user(self.settings)
-                drafts = [(line, self.checker.check(row)) for row in rows]
+                events = [(line, self.validator.check(row)) for row in rows]
         except InvalidInput as error:
             return self.refuse(line, error, record)
         self.may_be_empty |= not read  # such as a transcript's file that holds only titles
-        if drafts and format is not EVENTS:
+        if events and format is not catalog.EVENTS:
             self.with_derived_ids.add(line)
         for span in spans:
             self.add_span(line, span, record)
-        return drafts
+        return events
 
     def load_document(self, document: Document) -> None:
         # Stored like a logged event, so that going back to an earlier text makes a new version too.
         metadata = {"document_key": self.name, "title": printable(document.title)}
         if document.text:
-            draft = self.checker.check({"event_type": "document", "content": document.text, "metadata": metadata})
-            self.loaded.count(store_live(self.store, draft))
+            event = self.validator.check({"event_type": "document", "content": document.text, "metadata": metadata})
+            self.loaded.count(store_live(self.store, event))
             self.loaded.documents.append(self.name)
 
     def add_span(self, line: int, span: Span, record: object) -> None:
@@ -304,7 +302,9 @@ class Loader:
         done = imports.import_records(
             self.store, self.settings, format, records, partial(keep_waiting, self.store, self.name)
         )
-        self.loaded.add(Loaded(accepted=done.accepted, new=done.accepted - done.duplicates, duplicates=done.duplicates))
+        self.loaded.add(
+            LoadReport(accepted=done.accepted, new=done.accepted - done.duplicates, duplicates=done.duplicates)
+        )
         by_line = dict(records)
         for line, reason in done.rejected:
             self.reject(line, reason, by_line.get(line, ""))

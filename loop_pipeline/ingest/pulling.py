@@ -13,7 +13,7 @@ from loop_pipeline.engine.ledger import EPOCH, read_checkpoint, write_checkpoint
 from loop_pipeline.engine.stage import Batch, Report, Stage
 from loop_pipeline.errors import InvalidInput, Outage
 from loop_pipeline.hashing import content_id
-from loop_pipeline.ingest.loader import Loaded, Loader
+from loop_pipeline.ingest.loader import Loader, LoadReport
 from loop_pipeline.ingest.values import parse_json
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
@@ -45,7 +45,7 @@ def _work(store: Store, settings: Settings, batch: Batch) -> Report:
 
 def pull_langfuse(
     store: Store, settings: Settings, since: datetime | None = None, progress: Callable[[str], object] = lambda _: None
-) -> Loaded:
+) -> LoadReport:
     """The first pull reaches back as far as events are kept."""
     url, public_key, secret_key = settings.langfuse_url, settings.langfuse_public_key, settings.langfuse_secret_key
     if not (url and public_key and secret_key):
@@ -57,7 +57,7 @@ def pull_langfuse(
     else:
         leaves_no_gap = since is None or since <= reached
     start = since or reached - timedelta(minutes=settings.langfuse_lookback_minutes)
-    total = Loaded()
+    total = LoadReport()
     base_url = f"{url.rstrip('/')}/api/public/"
     with httpx.Client(base_url=base_url, auth=(public_key, secret_key.get_secret_value()), timeout=120) as client:
         while start < now:

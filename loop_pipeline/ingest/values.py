@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -19,12 +20,13 @@ NOT_UTF8 = (
     "the text is not UTF-8: name a file's encoding with --encoding or LOOP_INPUT_ENCODING, "
     "such as utf-16 (Windows) or cp932 (Shift-JIS)"
 )
-LENIENT_JSON = json.JSONDecoder(parse_constant=lambda _: None)
+JSON = json.JSONDecoder(parse_constant=lambda _: None)
+"""Reads the NaN that Python writes, which orjson refuses, as null."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"\d{9,19}(\.\d+)?")
 _SURROGATE_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
-_JSON = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
+_DUMP_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
 
 def snake_keys(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,14 +46,14 @@ def _snake_case(name: str) -> str:
 
 def as_json(value: object, *, sort: bool = False) -> str:
     try:
-        return orjson.dumps(value, _plain, _JSON | (orjson.OPT_SORT_KEYS if sort else 0)).decode()
+        return orjson.dumps(value, _plain, _DUMP_OPTIONS | (orjson.OPT_SORT_KEYS if sort else 0)).decode()
     except TypeError as error:
         if "surrogate" in str(error):
-            return as_json(LENIENT_JSON.decode(without_half_escapes(json.dumps(value, default=str))), sort=sort)
+            return as_json(JSON.decode(_without_half_escapes(json.dumps(value, default=str))), sort=sort)
         raise InvalidInput(f"a value cannot be written as JSON ({error})") from None
 
 
-def without_half_escapes(text: str) -> str:
+def _without_half_escapes(text: str) -> str:
     """JSON with U+FFFD for each half of a surrogate pair, which JavaScript leaves when it cuts through an emoji."""
     return _SURROGATE_ESCAPE.sub(lambda match: "\\ufffd" if match[1] else match[0], text)
 
@@ -78,24 +80,18 @@ def as_text(value: object) -> str:
 
 
 def parse_json(data: bytes, max_depth: int) -> Any:
-    try:
+    with suppress(orjson.JSONDecodeError):
         return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        pass
-    try:  # Python's own reader knows the NaN that Python's own writer puts out
-        return LENIENT_JSON.decode(without_half_escapes(data.decode("utf-8-sig")))
+    try:
+        return JSON.decode(_without_half_escapes(data.decode("utf-8-sig").rstrip()))
     except UnicodeDecodeError:
         raise InvalidInput(NOT_UTF8) from None
     except RecursionError:
         raise too_deep(max_depth) from None
-    except ValueError as error:
-        raise not_json(error) from None
-
-
-def not_json(error: ValueError) -> InvalidInput:
-    if isinstance(error, json.JSONDecodeError):
-        return InvalidInput(f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}")
-    return InvalidInput("not valid JSON: a number is too long")
+    except json.JSONDecodeError as error:
+        raise InvalidInput(f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}") from None
+    except ValueError:
+        raise InvalidInput("not valid JSON: a number is too long") from None
 
 
 def first(record: Mapping[str, Any], *keys: str) -> Any:
@@ -109,7 +105,7 @@ def decoded(value: Any) -> Any:
         try:
             return orjson.loads(value)
         except orjson.JSONDecodeError:
-            whole = without_half_escapes(value)
+            whole = _without_half_escapes(value)
             return value if whole == value or isinstance(data := decoded(whole), str) else data
     return value
 
@@ -165,10 +161,8 @@ def zoned_time(value: object) -> datetime | None:
 
 def _read_time(text: str) -> datetime | None:
     if text[4:5] == "-":
-        try:
+        with suppress(ValueError):
             return datetime.fromisoformat(text)
-        except ValueError:
-            pass
     text = normalize("NFKC", text).strip()
     if _NUMBER.fullmatch(text) and len(text) != 14:  # 14 digits are YYYYMMDDhhmmss
         return _from_epoch(Decimal(text))

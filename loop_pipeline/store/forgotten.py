@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from loop_pipeline.store.client import Store
 
-Kind = Literal["unit", "knowledge", "orphan", "row"]
-"""A trace or document; an entry; an entry that went with its last source, which another may teach again; or the text
-of a rejected row. The table also holds the fences of `fence.py`."""
+Kind = Literal["unit", "event", "knowledge", "orphan", "row"]
+"""A trace or document; one event, as its trace id, a space and its id; an entry; an entry that went with its last
+source, which another may teach again; or the text of a rejected row. The table also holds the fences of `fence.py`."""
 PLACEHOLDER = "forgotten"
 """Stands where the id of an erased entry stood."""
 

@@ -10,7 +10,7 @@ import orjson
 from loop_pipeline.text.id_numbers import NAMES as ID_NAMES
 from loop_pipeline.text.names.recognizer import Recognizer
 from loop_pipeline.text.names.tagger import tagger_for
-from loop_pipeline.text.sensitive import PLACEHOLDER, Span, find_sensitive, fold
+from loop_pipeline.text.sensitive import PLACEHOLDER, TextSpan, find_sensitive, fold
 
 _recognizer: Recognizer | None = None
 
@@ -117,7 +117,7 @@ class Masker:
             text = self._mask_learned(self._replace(text, spans))
         return text
 
-    def _replace(self, text: str, spans: list[Span]) -> str:
+    def _replace(self, text: str, spans: list[TextSpan]) -> str:
         pieces, position = [], 0
         for start, end, kind in spans:
             pieces += [text[position:start], self._placeholder(kind, text[start:end])]
@@ -146,7 +146,7 @@ class Masker:
         return f"[{kind}_{numbers.setdefault(value, len(numbers) + 1)}]"
 
 
-def _keyed_values(text: str) -> Iterator[Span]:
+def _keyed_values(text: str) -> Iterator[TextSpan]:
     """The scalars under personal keys. Reading tokens also serves JSON that is cut off, and Python's dicts."""
     position = 0
     while key := _QUOTED_KEY.search(text, position):
@@ -160,7 +160,7 @@ def _keyed_values(text: str) -> Iterator[Span]:
                 value = _unquote(token["scalar"])
                 harmless = PLACEHOLDER.fullmatch(value) or (kind == "ADDRESS" and _is_network_address(value))
                 if value and not harmless:
-                    yield Span(*token.span("scalar"), kind)
+                    yield TextSpan(*token.span("scalar"), kind)
             if depth <= 0:
                 break
 

@@ -14,7 +14,7 @@ from loop_pipeline.text.id_numbers import find_id_numbers
 PLACEHOLDER = re.compile(r"\[(EMAIL|PHONE|CARD|SECRET|NAME|ADDRESS|BIRTH_DATE|ID_NUMBER)(?:_\d+)?\]")
 
 
-class Span(NamedTuple):
+class TextSpan(NamedTuple):
     start: int
     end: int
     kind: str
@@ -102,10 +102,10 @@ def fold(text: str) -> str:
     return text if text.isascii() else _LONG_VOWEL_AS_DASH.sub("-", text.translate(_FOLD))
 
 
-def find_sensitive(text: str) -> list[Span]:
+def find_sensitive(text: str) -> list[TextSpan]:
     """Spans in order, none overlapping. Of two that overlap, the surer kind is kept."""
     text = fold(text)
-    spans: list[Span] = []
+    spans: list[TextSpan] = []
     for find in (_secrets, _emails, _id_numbers, _cards, _phones):
         if found := sorted(find(text), key=lambda span: (span.start, -span.end)):
             pieces, position = [], 0
@@ -118,42 +118,42 @@ def find_sensitive(text: str) -> list[Span]:
     return sorted(spans)
 
 
-def _secrets(text: str) -> Iterator[Span]:
+def _secrets(text: str) -> Iterator[TextSpan]:
     if _SECRET_HINT.search(text):
         for pattern in _SECRETS:
-            yield from (Span(*match.span(1), "SECRET") for match in pattern.finditer(text))
+            yield from (TextSpan(*match.span(1), "SECRET") for match in pattern.finditer(text))
 
 
-def _emails(text: str) -> Iterator[Span]:
+def _emails(text: str) -> Iterator[TextSpan]:
     if "@" in text:
-        yield from (Span(*match.span(), "EMAIL") for match in _EMAIL.finditer(text))
+        yield from (TextSpan(*match.span(), "EMAIL") for match in _EMAIL.finditer(text))
 
 
-def _id_numbers(text: str) -> Iterator[Span]:
-    return (Span(start, end, "ID_NUMBER") for start, end in find_id_numbers(text))
+def _id_numbers(text: str) -> Iterator[TextSpan]:
+    return (TextSpan(start, end, "ID_NUMBER") for start, end in find_id_numbers(text))
 
 
-def _cards(text: str) -> Iterator[Span]:
+def _cards(text: str) -> Iterator[TextSpan]:
     for match in _CARD.finditer(text) if _SEVEN_DIGITS.search(text) else ():
         start, groups = match.start(), re.split(r"[ .-]", match[1])
         while len(digits := "".join(groups)) >= 12:  # an expiry date or a security code may follow the number
             known = _ISSUER.fullmatch(digits) or _CARD_CUE.search(text[max(0, start - 30) : start])
             if known and len(digits) <= 19 and luhn.is_valid(digits):
-                yield Span(start, start + len(digits) + len(groups) - 1, "CARD")
+                yield TextSpan(start, start + len(digits) + len(groups) - 1, "CARD")
                 break
             groups.pop()
 
 
-def _phones(text: str) -> Iterator[Span]:
+def _phones(text: str) -> Iterator[TextSpan]:
     for match in _NUMBER.finditer(text) if _SEVEN_DIGITS.search(text) else ():
         start, number = match.start(), match["number"]
         before, after = text[max(0, start - 50) : start], text[match.end() : match.end() + 12]
         if _is_phone(number, before, after):
-            yield Span(*match.span(), "PHONE")
+            yield TextSpan(*match.span(), "PHONE")
         else:  # a space may part a phone number from some other number
             for part in re.finditer(r"\S+", number):
                 if part[0] != number and _is_phone(part[0], "", ""):
-                    yield Span(start + part.start(), start + part.end(), "PHONE")
+                    yield TextSpan(start + part.start(), start + part.end(), "PHONE")
 
 
 def _is_phone(number: str, before: str, after: str) -> bool:

@@ -19,7 +19,7 @@ from loop_pipeline.ingest.otel.intake import read_request, receive_spans
 from loop_pipeline.ingest.otel.otlp import LOG_ENVELOPES, SPAN_ENVELOPES
 from loop_pipeline.ingest.rejections import keep_rejected, printable
 from loop_pipeline.ingest.values import parse_json, snake_keys
-from loop_pipeline.ingest.writing.drafts import Checker
+from loop_pipeline.ingest.writing.validation import Validator
 from loop_pipeline.service import Service
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -79,7 +79,7 @@ def _export(service: Service, signal: _Signal, body: bytes, media_type: str) -> 
         raise HTTPException(400, f"The request is not an OTLP {signal.request.__name__}.")
 
     with well_shaped():
-        spans, refused = read_request(request or {"resourceSpans": []}, Checker(settings))
+        spans, refused = read_request(request or {"resourceSpans": []}, Validator(settings))
     if spans:
         receive_spans(store, spans)
     reply = signal.response()

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from loop_pipeline.ingest.otel.assembly import assemble
 from loop_pipeline.ingest.otel.otlp import read_span
-from loop_pipeline.ingest.otel.weaving import weave
 from loop_pipeline.runs.run import load_runs
 
 ASK, SAY, RAIN = (
@@ -20,7 +20,7 @@ def raw_span(attributes, **more):
 
 
 def steps(attributes, **more):
-    return [entry.step for entry in weave([read_span(raw_span(attributes, **more))])]
+    return [entry.step for entry in assemble([read_span(raw_span(attributes, **more))])]
 
 
 def texts(attributes, **more):
@@ -54,7 +54,7 @@ def test_json_that_was_cut_anywhere_is_reported_and_is_never_a_message(kind, enc
         span = read_span(
             raw_span({"openinference.span.kind": kind, "input.value": prompt[:end], "output.value": "Sun."})
         )
-        assert (weave([span]), "LENGTH_LIMIT" in span.fault) == ([], True), prompt[:end]
+        assert (assemble([span]), "LENGTH_LIMIT" in span.fault) == ([], True), prompt[:end]
     assert texts({"openinference.span.kind": kind, "input.value": "Sky?", "output.value": reply[:-8]}) == ["Sky?"]
 
 

@@ -121,6 +121,13 @@ def test_a_forgotten_trace_is_counted_and_not_stored(log, store):
     assert (receipt.forgotten, store.column("SELECT trace_id FROM events")) == (1, ["other"])
 
 
+def test_one_forgotten_event_of_a_trace_is_not_stored_again(log, load, store):
+    log(event("user_input", "a"))
+    store.execute("INSERT INTO forgotten (kind, id_hash) SELECT 'event', sipHash64('t e')")
+    thumb = event("feedback", "negative", event_id="e")
+    assert (log(thumb).forgotten, load([thumb]).forgotten, told(store)) == (1, 1, [("1", "a")])
+
+
 def test_keys_that_an_event_does_not_have_are_kept_in_its_metadata(log, store):
     log(
         {

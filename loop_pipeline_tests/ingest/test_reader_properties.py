@@ -12,20 +12,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.ingest.files import json_documents
+from loop_pipeline.ingest.files import json_files
 from loop_pipeline.ingest.files.opening import read_file
 from loop_pipeline.ingest.files.records import Unreadable
 from loop_pipeline.ingest.formats.format import well_shaped
 from loop_pipeline.ingest.formats.langfuse import read_langfuse
+from loop_pipeline.ingest.otel.assembly import assemble
 from loop_pipeline.ingest.otel.intake import check_span, read_request
 from loop_pipeline.ingest.otel.spans import Span
-from loop_pipeline.ingest.otel.weaving import weave
-from loop_pipeline.ingest.writing.drafts import Checker
+from loop_pipeline.ingest.writing.validation import Validator
 from loop_pipeline.settings import Settings
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 SETTINGS = Settings.model_construct()
-CHECKER = Checker(SETTINGS)
+VALIDATOR = Validator(SETTINGS)
 VALUES = st.recursive(
     st.none()
     | st.booleans()
@@ -54,7 +54,7 @@ def read(tmp_path_factory):
 def test_json_gives_its_records_in_any_layout_and_wherever_a_read_ends(read, records, indent, array, ascii, chunk):
     text = "\n".join(json.dumps(part, indent=indent, ensure_ascii=ascii) for part in ([records] if array else records))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_documents, "_PIECE", chunk)
+        patch.setattr(json_files, "_PIECE", chunk)
         assert read("a.json", text) == records
 
 
@@ -84,13 +84,13 @@ def test_csv_gives_back_any_text(read, texts, delimiter, ending):
 @given(st.dictionaries(st.sampled_from(["content", "turn_id", "timestamp", "metadata", "tags", "reward"]), VALUES))
 def test_any_row_is_refused_or_fit_to_store(fields):
     try:
-        draft = CHECKER.check({"trace_id": "t", "event_type": "user_input", "content": "", **fields})
+        event = VALIDATOR.check({"trace_id": "t", "event_type": "user_input", "content": "", **fields})
     except InvalidInput as error:
         assert any(name in str(error) for name in fields)
     else:
-        assert isinstance(json.loads(draft.metadata), dict)
-        assert isinstance(draft.content, str) and isinstance(draft.turn_id, str)
-        assert draft.timestamp is None or 2023 <= draft.timestamp.year <= datetime.now(UTC).year + 1
+        assert isinstance(json.loads(event.metadata), dict)
+        assert isinstance(event.content, str) and isinstance(event.turn_id, str)
+        assert event.timestamp is None or 2023 <= event.timestamp.year <= datetime.now(UTC).year + 1
 
 
 def damaged(value, rng):
@@ -117,12 +117,12 @@ def test_the_spans_that_pass_from_a_damaged_export_still_make_storable_events(pu
             with suppress(InvalidInput), well_shaped():
                 if sample in exports:
                     spans = [
-                        check_span(span, CHECKER)
+                        check_span(span, VALIDATOR)
                         for span in read_langfuse(damaged(sample, rng))
                         if isinstance(span, Span)
                     ]
                 else:
-                    spans = [span for raw in sample for span in read_request(damaged(raw, rng), CHECKER)[0]]
-            for entry in weave(spans):
-                made += bool(CHECKER.check({**vars(entry.step), "trace_id": "t", "timestamp": entry.time}))
+                    spans = [span for raw in sample for span in read_request(damaged(raw, rng), VALIDATOR)[0]]
+            for entry in assemble(spans):
+                made += bool(VALIDATOR.check({**vars(entry.step), "trace_id": "t", "timestamp": entry.time}))
     assert made > 1000

@@ -8,8 +8,8 @@ from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.engine.stage import Report, Stage
 from loop_pipeline.forget import forget
 from loop_pipeline.ingest.formats.langfuse import read_langfuse
+from loop_pipeline.ingest.otel.assembly import assemble
 from loop_pipeline.ingest.otel.intake import receive_spans, span_stage
-from loop_pipeline.ingest.otel.weaving import weave
 from loop_pipeline.runs.run import EVENTS, load_runs
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
@@ -20,8 +20,8 @@ def chain(question, answer):
     return {"openinference.span.kind": "CHAIN", "input.value": question, "output.value": answer}
 
 
-def woven(*spans):
-    return [(entry.step.event_type, entry.step.content) for entry in weave(list(spans))]
+def assembled(*spans):
+    return [(entry.step.event_type, entry.step.content) for entry in assemble(list(spans))]
 
 
 def stored(store):
@@ -61,7 +61,7 @@ def test_any_run_comes_back_in_order_and_once_whatever_the_order_of_its_spans():
         rng = random.Random(seed)
         spans, truth = agent_run(rng)
         rng.shuffle(spans)
-        assert woven(*spans) == truth, seed
+        assert assembled(*spans) == truth, seed
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -108,7 +108,7 @@ def test_spans_of_a_forgotten_session_leave_nothing_behind(store):
 
 def test_an_agents_own_prompts_and_asides_are_not_taken_for_the_user_and_the_answer():
     question = "Which port does staging use?"
-    assert woven(
+    assert assembled(
         span("r", "", 0, 9, chain(question, "8443.")),
         span("1", "r", 1, 2, chat([says("user", f"Context: ...\nQuestion: {question}")], says("assistant", "8443."))),
         span("2", "r", 3, 4, chat([says("user", "Write a title.")], says("assistant", "Ports"))),
@@ -118,7 +118,7 @@ def test_an_agents_own_prompts_and_asides_are_not_taken_for_the_user_and_the_ans
 def test_a_failed_model_call_is_an_error_event():
     failure = {"status": {"code": 2, "message": "rate limited"}}
     spans = span("r", "", 0, 9, chain("Hi", ""), **failure), span("1", "r", 1, 2, chat([says("user", "Hi")]), **failure)
-    assert woven(*spans) == [("user_input", "Hi"), ("error", "rate limited")]
+    assert assembled(*spans) == [("user_input", "Hi"), ("error", "rate limited")]
 
 
 OLDER_CONVENTIONS = {
@@ -175,7 +175,7 @@ OLDER_CONVENTIONS = {
 
 @pytest.mark.parametrize("convention", OLDER_CONVENTIONS)
 def test_other_conventions_give_the_same_conversation(convention):
-    assert woven(span("1", "", 0, 1, **OLDER_CONVENTIONS[convention])) == [
+    assert assembled(span("1", "", 0, 1, **OLDER_CONVENTIONS[convention])) == [
         ("user_input", "Weather?"),
         ("tool_call", "{}"),
         ("tool_result", "clear"),
@@ -211,7 +211,7 @@ def test_the_habits_of_frameworks_add_nothing_to_the_conversation(habit):
         {"type": "GENERATION", "input": history, "output": "Sunny."},
     ]
     timed = [{"id": str(n), "startTime": EPOCH + n, **observation} for n, observation in enumerate(observations, 1)]
-    assert woven(*read_langfuse({"id": "t", "timestamp": EPOCH, "input": run_input, "observations": timed})) == [
+    assert assembled(*read_langfuse({"id": "t", "timestamp": EPOCH, "input": run_input, "observations": timed})) == [
         ("user_input", "Weather in Oslo?"),
         ("tool_call", "{}"),
         ("tool_result", "clear"),
@@ -228,7 +228,7 @@ def feedback_from(*scores):
         "observations": [],
         "scores": list(scores),
     }
-    return [content for event_type, content in woven(*read_langfuse(trace)) if event_type == "feedback"]
+    return [content for event_type, content in assembled(*read_langfuse(trace)) if event_type == "feedback"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from loop_pipeline.ingest.formats.catalog import events_of
 from loop_pipeline.ingest.loader import ingest_paths
 from loop_pipeline.ingest.messages.usage import read_usage
-from loop_pipeline.ingest.otel.weaving import weave
+from loop_pipeline.ingest.otel.assembly import assemble
 from loop_pipeline_tests.ingest.test_agent_logs import claude, codex, codex_user, timed
 from loop_pipeline_tests.support.spans import chat, says, span
 
@@ -128,7 +128,7 @@ def test_of_spans_each_call_counts_once_and_also_one_that_left_no_step():
         span("twin", "outer", 2, 3, call),
         span("title", "run", 5, 6, chat([says("user", "Write a title.")], says("assistant", "Ports")) | tokens),
     ]
-    assert [entry.usage for entry in weave(spans)] == [
+    assert [entry.usage for entry in assemble(spans)] == [
         {"agent_version": "v7"},
         {"usage": {"input_tokens": 1600, "output_tokens": 80}, "cost": 0.5, "model": "m"},
     ]

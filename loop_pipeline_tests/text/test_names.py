@@ -8,7 +8,7 @@ from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
 from loop_pipeline.text.masking import Masker, mask, mask_names
 from loop_pipeline.text.names.recognizer import Recognizer
-from loop_pipeline.text.sensitive import Span
+from loop_pipeline.text.sensitive import TextSpan
 from loop_pipeline_tests.forget.stores import correct, files_holding, run_all
 from loop_pipeline_tests.knowledge.conversations import learn, retrieval, talk, texts
 
@@ -61,7 +61,7 @@ def test_a_name_past_the_first_window_is_found_and_keeps_its_number(names):
     ],
 )
 def test_an_address_is_completed_from_a_part(text, marked, whole):
-    recognizer = Recognizer([lambda text: [Span(at := text.index(marked), at + len(marked), "ADDRESS")]])
+    recognizer = Recognizer([lambda text: [TextSpan(at := text.index(marked), at + len(marked), "ADDRESS")]])
     assert [text[start:end] for start, end, _ in recognizer.find(text)] == [whole] * bool(whole)
 
 

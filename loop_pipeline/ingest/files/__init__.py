@@ -1,1 +1,1 @@
-"""From the bytes of a file to its records."""
+"""Reads the records of files."""

@@ -1,5 +1,6 @@
 """Opens a file, and tells from its content how to read it."""
 
+import codecs
 import gzip
 import re
 import zlib
@@ -7,24 +8,15 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from io import TextIOWrapper
+from io import BufferedReader, RawIOBase, TextIOWrapper
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.ingest.files.json_documents import read_documents
-from loop_pipeline.ingest.files.json_lines import is_json_lines, read_lines
+from loop_pipeline.ingest.files import tables
+from loop_pipeline.ingest.files.json_files import is_json_lines, read_documents, read_lines
 from loop_pipeline.ingest.files.records import Records, Unreadable
 from loop_pipeline.ingest.files.spreadsheets import read_workbook
-from loop_pipeline.ingest.files.streams import Stretch, as_utf8, within
-from loop_pipeline.ingest.files.tables import (
-    HEADER_WITHIN,
-    NO_HEADER,
-    find_header,
-    header_fault,
-    read_csv,
-    read_parquet,
-)
 from loop_pipeline.ingest.values import NOT_UTF8
 from loop_pipeline.settings import Settings
 
@@ -54,38 +46,65 @@ class Document:
     title: str
 
 
+@dataclass(frozen=True)
+class ByteRange:
+    """The bytes of an open file from `start` to before `end`, and how many lines precede them."""
+
+    file: IO[bytes]
+    start: int
+    end: int
+    lines_before: int
+
+    def read(self, size: int) -> bytes:
+        return self.file.read(max(0, min(size, self.end - self.file.tell())))
+
+
+class _Stream(RawIOBase):
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self._read = read
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
 def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def read_file(
-    path: Path, settings: Settings, *, as_document: bool = False, growing: bool = False, stretch: Stretch | None = None
+    path: Path, settings: Settings, *, as_document: bool = False, growing: bool = False, part: ByteRange | None = None
 ) -> Records:
     """The file's records, or its one `Document`. A fault that ends the reading comes last, as line 0."""
     try:
-        with nullcontext(stretch.file) if stretch else path.open("rb") as file:
+        with nullcontext(part.file) if part else path.open("rb") as file:
             if not file.seekable():
                 raise InvalidInput("a pipe cannot be loaded: save it to a file first")
             stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if _head(file, 2) == _GZIP else file
             head, suffix = _head(stream), suffix_of(path)
             if head.startswith(b"PAR1"):
-                yield from read_parquet(stream)
+                yield from tables.read_parquet(stream)
             elif head.startswith(b"PK\x03\x04") and (suffix in (".xlsx", ".xlsm") or b"xl/workbook" in head):
                 yield from read_workbook(stream, settings)
             elif read := _reader(head, path, settings, as_document, growing):
-                stream = within(stretch) if stretch else stream
-                yield from read(
-                    as_utf8(stream, settings.input_encoding), settings, stretch.lines_before if stretch else 0
-                )
+                if part:
+                    file.seek(part.start)
+                    stream = BufferedReader(_Stream(part.read))
+                if codecs.lookup(settings.input_encoding).name not in ("utf-8", "utf-8-sig"):
+                    text = TextIOWrapper(stream, settings.input_encoding, newline="")
+                    stream = BufferedReader(_Stream(lambda size: text.read(size // 4).encode()))
+                yield from read(stream, settings, part.lines_before if part else 0)
     except UnknownFormat:
         raise
     except InvalidInput as error:
         yield 0, Unreadable(str(error))
     except UnicodeError as error:
-        yield (
-            0,
-            Unreadable(_not_text(settings), cut_short=bool(re.search("unexpected end|truncated|incompl", str(error)))),
-        )
+        cut_short = bool(re.search("unexpected end|truncated|incomplete", str(error)))
+        yield 0, Unreadable(_not_text(settings), cut_short=cut_short)
     except (EOFError, gzip.BadGzipFile, zlib.error):
         yield 0, Unreadable("the gzip file is damaged or cut short", cut_short=True)
     except OSError as error:
@@ -102,7 +121,7 @@ def is_read_by_line(path: Path, settings: Settings) -> bool:
         read = _reader(head, path, settings, False, False)
     except (OSError, InvalidInput):  # loading will report it
         return False
-    return b"\n" in head and getattr(read, "func", read) in (read_lines, read_csv)
+    return b"\n" in head and getattr(read, "func", read) in (read_lines, tables.read_csv)
 
 
 def _head(stream: IO[bytes], size: int = _HEAD_BYTES) -> bytes:
@@ -118,17 +137,21 @@ def _reader(head: bytes, path: Path, settings: Settings, as_document: bool, grow
         if suffix in DOCUMENT_SUFFIXES | _JSON_SUFFIXES | _CSV_SUFFIXES:
             raise InvalidInput(_not_text(settings))
         raise UnknownFormat("this is not text or Parquet or .xlsx: export it as one of them")
-    lines = [line for line in re.split(r"\r\n|\r|\n", opening, maxsplit=200)[:200] if line.strip()][:HEADER_WITHIN]
+    lines = [line for line in re.split(r"\r\n|\r|\n", opening, maxsplit=200)[:200] if line.strip()][
+        : tables.HEADER_WITHIN
+    ]
     if not lines:
         return None
     if not as_document and suffix not in _MARKDOWN:
-        if not _JSON_OPENING.match(opening) and (header := find_header(lines)):
-            return partial(read_csv, header=header, growing=growing)
+        if not _JSON_OPENING.match(opening) and (header := tables.find_header(lines)):
+            return partial(tables.read_csv, header=header, growing=growing)
         logged = 2 * sum(bool(_LOGGED.search(line)) for line in lines) > max(2, len(lines))
         if _JSON_OPENING.match(opening) or suffix in _JSON_SUFFIXES or (logged and is_json_lines(lines, False)):
             by_line = is_json_lines(lines, suffix in (".jsonl", ".ndjson")) and ("\n" in opening or "\r" not in opening)
-            return read_lines if by_line else lambda stream, settings, _: read_documents(stream, settings)
-        fault = header_fault(lines) or (NO_HEADER if suffix in _CSV_SUFFIXES else _A_LOG if logged else None)
+            return read_lines if by_line else read_documents
+        fault = tables.header_fault(lines) or (
+            tables.NO_HEADER if suffix in _CSV_SUFFIXES else _A_LOG if logged else None
+        )
         if fault:  # as a document, every user could find all of it
             raise InvalidInput(fault if suffix in _CSV_SUFFIXES else f"{fault}. For a document, pass --format document")
     if as_document or suffix in DOCUMENT_SUFFIXES:

@@ -1,10 +1,13 @@
-"""What a file is read into, before anyone asks what the records mean."""
+"""The types that all readers of files share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from loop_pipeline.errors import InvalidInput
+
+Records = Iterator[tuple[int, Any]]
+"""Each record with the line that it starts on."""
 
 
 @dataclass(frozen=True)
@@ -17,9 +20,6 @@ class Unreadable:
     """The file ends here, so the rest of the record may be yet to come."""
 
 
-Records = Iterator[tuple[int, Any]]
-"""Each record with the line that it starts on."""
-
-
-def too_large(limit: int) -> InvalidInput:
-    return InvalidInput(f"the record is larger than {limit:,} bytes, the limit set by LOOP_MAX_REQUEST_BYTES")
+class TooLarge(InvalidInput):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"the record is larger than {limit:,} bytes, the limit set by LOOP_MAX_REQUEST_BYTES")

@@ -8,7 +8,7 @@ from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.ingest.files.records import Records, Unreadable, too_large
+from loop_pipeline.ingest.files.records import Records, TooLarge, Unreadable
 from loop_pipeline.ingest.files.tables import HEADER_WITHIN, Columns, is_header, missing_columns
 from loop_pipeline.settings import Settings
 
@@ -23,7 +23,7 @@ def read_workbook(stream: IO[bytes], settings: Settings) -> Records:
         with ZipFile(stream) as archive:  # all but the sheets is held in memory
             held = sum(part.file_size for part in archive.infolist() if not part.filename.startswith("xl/worksheets/"))
         if held > 8 * settings.max_request_bytes:
-            raise too_large(8 * settings.max_request_bytes)
+            raise TooLarge(8 * settings.max_request_bytes)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
             sheets = load_workbook(stream, read_only=True, data_only=True).worksheets
         for sheet in sheets:

@@ -10,9 +10,8 @@ from itertools import product
 from typing import IO, Any
 
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.ingest.files.records import Records, Unreadable, too_large
-from loop_pipeline.ingest.formats.catalog import FORMATS
-from loop_pipeline.ingest.formats.events import COLUMNS
+from loop_pipeline.ingest.files.records import Records, TooLarge, Unreadable
+from loop_pipeline.ingest.formats.catalog import EVENT_COLUMNS, FORMATS
 from loop_pipeline.ingest.values import snake_case
 from loop_pipeline.settings import Settings
 
@@ -22,7 +21,7 @@ NO_HEADER = "no row names the columns event_type and content: add a header with 
 
 _DELIMITERS = ",;\t|"
 _IDS = {"event_id", "trace_id", "turn_id", "user_id"}
-_OF_A_LOG = {*_IDS, *COLUMNS, "conversation_id", "session_id", "role", "timestamp", "tool_name"}
+_OF_A_LOG = {*_IDS, *EVENT_COLUMNS, "conversation_id", "session_id", "role", "timestamp", "tool_name"}
 _OF_LANGFUSE = {"project_id", "parent_observation_id", "end_time", "status_message", "string_value", "dataset_run_id"}
 _RUN_TOGETHER = {  # `traceId` as a warehouse exports it, all in one case
     name.replace("_", ""): name
@@ -56,7 +55,7 @@ def missing_columns(titles: list[str]) -> str | None:
     names = set(map(_name, titles))
     if len(names & _OF_A_LOG) < 2 or any(len(name) > 40 for name in names):
         return None
-    missing = " and no column ".join(sorted(COLUMNS - names, reverse=True))
+    missing = " and no column ".join(sorted(EVENT_COLUMNS - names, reverse=True))
     return f"the header has no column {missing}: a table of events needs event_type and content"
 
 
@@ -146,7 +145,7 @@ class _Lines(Iterator[str]):
         if len(line) > self.limit:
             while line and not line.endswith("\n"):
                 line = self.source.readline(self.limit)
-            raise too_large(self.limit)
+            raise TooLarge(self.limit)
         return line
 
 

@@ -1,1 +1,1 @@
-"""What records mean: a file for each format, and `catalog` to list them."""
+"""A reader for each format of records. `catalog` lists them."""

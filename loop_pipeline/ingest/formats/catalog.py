@@ -9,14 +9,16 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.formats.claude_code import CLAUDE_CODE
 from loop_pipeline.ingest.formats.codex import CODEX
 from loop_pipeline.ingest.formats.conversations import CONVERSATIONS, MESSAGES
-from loop_pipeline.ingest.formats.events import EVENTS
 from loop_pipeline.ingest.formats.format import Format, Lines, Record, well_shaped
 from loop_pipeline.ingest.formats.langfuse import LANGFUSE
 from loop_pipeline.ingest.formats.litellm import LITELLM
-from loop_pipeline.ingest.formats.otlp import BARE_SPANS, OTLP
-from loop_pipeline.ingest.otel.otlp import ENVELOPE_KEYS
+from loop_pipeline.ingest.otel.otlp import ENVELOPE_KEYS, flat_records, is_bare_span, is_otlp, read_record
 from loop_pipeline.ingest.values import as_json, decoded, snake_case, snake_keys
 
+EVENT_COLUMNS = {"event_type", "content"}
+EVENTS = Format("events", lambda record: "event_type" in record, lambda record: [record], columns=(EVENT_COLUMNS,))
+OTLP = Format("otlp", is_otlp, lambda record: [read_record(record)], split=flat_records)
+BARE_SPANS = Format("otlp", is_bare_span, OTLP.read, split=flat_records)
 FORMATS = [EVENTS, OTLP, LITELLM, CONVERSATIONS, LANGFUSE, BARE_SPANS, CLAUDE_CODE, CODEX, MESSAGES]
 """The first that recognises a record reads it."""
 
@@ -46,7 +48,7 @@ def wrapper_key(record: Record) -> str | None:
 
 
 def divisible_key(record: Record) -> str | None:
-    """The key of a list whose members say the same one at a time, each under that key, as they do together."""
+    """The key of a list that can be read a member at a time, each under that key."""
     return wrapper_key(record) or next((key for key in record if snake_case(key) in ENVELOPE_KEYS), None)
 
 

@@ -9,7 +9,7 @@ from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.formats.conversations import event_rows, gather_messages, timed_steps
 from loop_pipeline.ingest.formats.format import Format, Record
 from loop_pipeline.ingest.messages.dialects import is_message, read_message
-from loop_pipeline.ingest.messages.steps import Note, Passage, Step, read_as, unfolded
+from loop_pipeline.ingest.messages.steps import LoggedStep, MetadataStep, RawStep, flattened, read_as
 from loop_pipeline.ingest.messages.usage import read_usage
 
 _OF_A_MESSAGE = ("content", "message", "text", "body", "attributes")
@@ -36,7 +36,9 @@ def _read(session: Record) -> list[Record]:
     rows = session["messages"]
     usages = _usages(rows)
     steps = timed_steps(rows, _steps, lambda row: usages.get(id(row), {}))
-    while steps and isinstance(steps[-1][0], Note):  # the session goes on, and the thought will lead to something
+    while steps and isinstance(
+        steps[-1][0], MetadataStep
+    ):  # the session goes on, and the thought will lead to something
         steps.pop()
     place = {key: row[key] for row in reversed(rows) for key in ("cwd", "gitBranch") if row.get(key)}
     version = next((row["version"] for row in rows if row.get("version")), None)
@@ -51,17 +53,17 @@ def _usages(rows: list[Record]) -> dict[int, Record]:
             replies[row.get("message", row).get("id") or id(row)].append(row)
     usages = {}
     for blocks in replies.values():
-        said = [row for row in blocks if any(unfolded(_steps(row)))]
+        said = [row for row in blocks if any(flattened(_steps(row)))]
         if said or blocks[-1].get("isSidechain"):  # else the rest of the reply is yet to be written
             usages[id((said or blocks)[0])] = read_usage(blocks[-1])
     return usages
 
 
-def _steps(row: Record) -> list[Step]:
+def _steps(row: Record) -> list[LoggedStep]:
     attachment = row.get("attachment") or {}
     if attachment.get("type") == "queued_command":  # typed while the agent was at work
         typed = read_message({"role": "user", "content": attachment.get("prompt")})
-        return [Passage("user_input", "", steps=_meant(row | attachment, typed))]
+        return [RawStep("user_input", "", steps=_meant(row | attachment, typed))]
     if row["type"] in ("user", "assistant") and not is_message(row):
         raise InvalidInput("a message has no role")
     if not is_message(row):
@@ -69,17 +71,17 @@ def _steps(row: Record) -> list[Step]:
     return [read_as(step, _meant(row, [step])) for step in read_message(row)]
 
 
-def _meant(row: dict[str, Any], logged: list[Step]) -> list[Step]:
+def _meant(row: dict[str, Any], logged: list[LoggedStep]) -> list[LoggedStep]:
     """Without what the program says in the user's or the model's name. Of a subagent, only the use of tools."""
     by_program = row["type"] == "system" or any(map(row.get, ("isMeta", "isCompactSummary", "isSidechain")))
     by_program |= isinstance(row.get("origin"), dict) and row["origin"].get("kind") != "human"
     by_program |= isinstance(row.get("message"), dict) and row["message"].get("model") == "<synthetic>"
     steps = []
-    for step in unfolded(logged):
+    for step in flattened(logged):
         if step.event_type == "tool_result":
             steps.append(replace(step, content=_AROUND_A_RESULT.sub("", step.content)))
         elif row.get("isApiErrorMessage") and step.content:
-            steps.append(Step("error", step.content))
+            steps.append(LoggedStep("error", step.content))
         elif step.event_type == "user_input" and not by_program:
             text = _COMMAND.sub(" ", _INJECTED.sub("", step.content)).strip()
             steps += [replace(step, content=text)] if text else []

@@ -8,7 +8,7 @@ from loop_pipeline.ingest.formats.conversations import TimedStep, event_rows, ti
 from loop_pipeline.ingest.formats.format import Format, Lines, Record
 from loop_pipeline.ingest.messages.content import text_of
 from loop_pipeline.ingest.messages.dialects import is_message, read_message
-from loop_pipeline.ingest.messages.steps import Note, Step, aside, unfolded
+from loop_pipeline.ingest.messages.steps import LoggedStep, MetadataStep, aside, flattened
 from loop_pipeline.ingest.messages.usage import token_counts
 from loop_pipeline.ingest.values import decoded, first
 
@@ -48,7 +48,9 @@ def _read(session: Record) -> list[Record]:
     instructions = read_message({"role": "system", "content": first(meta, "base_instructions", "instructions")})
     usages = _usages(session["rows"])
     steps = [*map(TimedStep, instructions), *timed_steps(session["rows"], _steps, lambda row: usages.get(id(row), {}))]
-    while steps and isinstance(steps[-1][0], Note):  # the session goes on, and the thought will lead to something
+    while steps and isinstance(
+        steps[-1][0], MetadataStep
+    ):  # the session goes on, and the thought will lead to something
         steps.pop()
     about = {"agent": "codex", "agent_version": meta.get("cli_version"), "cwd": meta.get("cwd")}
     return event_rows({"id": meta["id"], **about}, steps)
@@ -70,11 +72,11 @@ def _usages(rows: list[Record]) -> dict[int, Record]:
     return usages
 
 
-def _steps(row: Record) -> list[Step]:
+def _steps(row: Record) -> list[LoggedStep]:
     """Rows of the type event_msg retell the items for the screen."""
     item = row["payload"]
     if row["type"] == "event_msg" and item.get("type") == "error":
-        return [Step("error", text_of(item.get("message")))]
+        return [LoggedStep("error", text_of(item.get("message")))]
     if row["type"] != "response_item":
         return []
     if item.get("role") == "user":
@@ -83,11 +85,11 @@ def _steps(row: Record) -> list[Step]:
     elif "role" not in item and (item["type"] == "agent_message" or not is_message(item)):
         return [aside({"type": item["type"]})]
     return [
-        _command_output(step) if step.event_type == "tool_result" else step for step in unfolded(read_message(item))
+        _command_output(step) if step.event_type == "tool_result" else step for step in flattened(read_message(item))
     ]
 
 
-def _command_output(result: Step) -> Step:
+def _command_output(result: LoggedStep) -> LoggedStep:
     """Without the envelope of JSON, or the header, that tells how long the command took and how it ended."""
     envelope = decoded(result.content)
     if isinstance(envelope, dict) and envelope.keys() == {"output", "metadata"}:

@@ -9,7 +9,7 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.formats.format import Format, Lines, Record
 from loop_pipeline.ingest.messages.dialects import is_message, read_message
 from loop_pipeline.ingest.messages.payloads import logged_steps
-from loop_pipeline.ingest.messages.steps import Note, Step, all_redacted, linked, unfolded
+from loop_pipeline.ingest.messages.steps import LoggedStep, MetadataStep, all_redacted, flattened, linked
 from loop_pipeline.ingest.messages.tools import tool_definitions
 from loop_pipeline.ingest.messages.usage import SPENDING_KEYS, add_usage, read_usage
 from loop_pipeline.ingest.values import as_id, as_json, decoded, first, snake_case, snake_keys, zoned_time
@@ -21,7 +21,7 @@ _OWN_KEYS = {*MESSAGE_KEYS, *ID_KEYS, *_TIME_KEYS, "user_id", "segment", "system
 
 
 class TimedStep(NamedTuple):
-    step: Step
+    step: LoggedStep
     time: datetime | None = None
     user_id: str = ""
     """The one that its message names."""
@@ -37,14 +37,14 @@ def read_conversation(raw: Record) -> list[Record]:
     steps += timed_steps(messages)
     response = record if "choices" in record else record.get("response")
     reply = logged_steps(response, "assistant", of_model=isinstance(response, str))
-    said = [each.step for each in steps if not isinstance(each.step, Note)]
-    replied = [step.content for step in reply if not isinstance(step, Note)]
+    said = [each.step for each in steps if not isinstance(each.step, MetadataStep)]
+    replied = [step.content for step in reply if not isinstance(step, MetadataStep)]
     if replied and [step.content for step in said[-len(replied) :]] == replied:  # it is among the messages too
         reply = said[-len(replied) :]
     else:
         steps += map(TimedStep, reply)
     spent, totals = read_usage(record), {}
-    if opening := next(unfolded(reply), None):  # the record is of one call
+    if opening := next(flattened(reply), None):  # the record is of one call
         opening.metadata |= spent
     else:
         totals = {f"run_{key}": spent[key] for key in ("usage", "cost") if key in spent}
@@ -56,24 +56,24 @@ def read_conversation(raw: Record) -> list[Record]:
 
 def timed_steps(
     messages: list[Any],
-    read: Callable[[Any], list[Step]] = read_message,
+    read: Callable[[Any], list[LoggedStep]] = read_message,
     usage_of: Callable[[Any], Record] = read_usage,
 ) -> list[TimedStep]:
     """A message's usage goes to its first step or, where it has none, to the step before."""
     steps: list[TimedStep] = []
-    latest: Step | None = None
+    latest: LoggedStep | None = None
     for number, message in enumerate(messages, 1):
         try:
             said, fields = read(message), snake_keys(message)
             if not said and fields.keys().isdisjoint(("content", "parts", "tool_calls", "type")):
                 raise InvalidInput("content is missing")
-            if any(step.event_type == "tool_call" and not step.tool_name for step in unfolded(said)):
+            if any(step.event_type == "tool_call" and not step.tool_name for step in flattened(said)):
                 raise InvalidInput("a tool call has no name: log the name of its tool")
             time = zoned_time(first(message, *_TIME_KEYS)) if said else None
             steps += [TimedStep(step, time, _user_of(fields)) for step in said]
         except InvalidInput as error:
             raise InvalidInput(f"message {number}: {error}") from None
-        own = list(unfolded(said))
+        own = list(flattened(said))
         if owner := own[0] if own else latest:
             add_usage(owner.metadata, usage_of(message))
         latest = own[-1] if own else latest
@@ -116,7 +116,7 @@ def event_rows(record: Record, steps: list[TimedStep]) -> list[Record]:
 
 
 def _places(trace_id: str, time: datetime | None, owner: str, steps: list[TimedStep]) -> dict[int, Record]:
-    """The id, time and user of each step. Of the steps that one passage stands for, its heir takes the passage's id."""
+    """The id, time and user of each step. Of the steps parsed from a raw step, the primary one takes its id."""
     so_far = trace_id
     places: dict[int, Record] = {}
     named = sorted((each for each in steps if each.user_id), key=lambda each: each.step.event_type != "user_input")
@@ -125,13 +125,17 @@ def _places(trace_id: str, time: datetime | None, owner: str, steps: list[TimedS
         time = own_time or time  # a step with no time of its own keeps its place behind the one before
         if logged.event_type == "user_input":  # what the agent then does is for this user
             user_id = speaker or owner or user_id
-        readings = list(unfolded([logged]))
-        heir = min(readings, key=lambda s: (isinstance(s, Note), s.event_type != logged.event_type), default=None)
+        readings = list(flattened([logged]))
+        primary = min(
+            readings, key=lambda s: (isinstance(s, MetadataStep), s.event_type != logged.event_type), default=None
+        )
         if hashed := bool(logged.content) or logged.event_type == "tool_result":
-            tool_name = heir.tool_name if heir and logged.event_type == "tool_result" else logged.tool_name
+            tool_name = primary.tool_name if primary and logged.event_type == "tool_result" else logged.tool_name
             so_far = content_id(as_json([so_far, logged.event_type, logged.content, tool_name]))
         for step in readings:
-            event_id = so_far if hashed and step is heir else content_id(as_json([so_far, len(places), step.content]))
+            event_id = (
+                so_far if hashed and step is primary else content_id(as_json([so_far, len(places), step.content]))
+            )
             places[id(step)] = {"event_id": event_id, "timestamp": time, "user_id": user_id}
     return places
 

@@ -1,4 +1,4 @@
-"""What a format gives the loader."""
+"""The interface of a format."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -19,11 +19,11 @@ class Format:
     recognises: Callable[[Record], bool]
     """Is given a record with its keys in snake case."""
     read: Callable[[Record], Iterable[Record | Span]]
-    """Gives rows of events, or spans to weave into events. Raises `InvalidInput` to reject the record."""
+    """Gives rows of events, or spans to assemble into events. Raises `InvalidInput` to reject the record."""
     split: Callable[[Record], Iterable[Record]] = lambda record: [record]
-    """Where one record holds many, which are read or rejected each by itself."""
+    """Splits a record that holds many, so that each is read or rejected by itself."""
     gather: Callable[[Lines, str], Lines] | None = None
-    """Where many records make one. Is given all that a file has, and the file's name."""
+    """Joins the records that belong together. Is given all that a file has, and the file's name."""
     columns: tuple[set[str], ...] = ()
     """Any of these sets in the header makes a CSV file or a sheet one of this format."""
     is_local: bool = False
@@ -32,7 +32,7 @@ class Format:
 
 @contextmanager
 def well_shaped(subject: str = "") -> Iterator[None]:
-    """Readers take a format's structure on trust. A record that breaks it is a bad row like any other."""
+    """Turns the errors that a reader meets in a malformed record into `InvalidInput`."""
     try:
         yield
     except InvalidInput as error:

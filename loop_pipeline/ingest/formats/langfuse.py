@@ -7,7 +7,7 @@ from loop_pipeline.errors import InvalidInput
 from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.formats.format import Format, Record, well_shaped
 from loop_pipeline.ingest.messages.payloads import unpacked
-from loop_pipeline.ingest.messages.steps import Step
+from loop_pipeline.ingest.messages.steps import LoggedStep
 from loop_pipeline.ingest.messages.usage import read_usage
 from loop_pipeline.ingest.otel.spans import Span, describe
 from loop_pipeline.ingest.values import as_id, as_text, as_time, first, snake_case, snake_keys
@@ -138,7 +138,7 @@ def _score(score: Record, trace_id: str) -> list[Span | Record]:
         key: score[key] for key in ("name", "value", "string_value", "source", "comment") if score.get(key) is not None
     }
     feedback = None if score.get("data_type") in ("TEXT", "CORRECTION") else _feedback(score)
-    outputs = [Step("feedback", feedback, metadata={"score": details})] if feedback else []
+    outputs = [LoggedStep("feedback", feedback, metadata={"score": details})] if feedback else []
     if not trace_id:
         return [{**vars(step), "trace_id": session_id, "timestamp": time} for step in outputs]
     span_id = f"score-{score.get('id') or content_id(details)}"

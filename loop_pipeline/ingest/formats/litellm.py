@@ -6,7 +6,7 @@ from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.formats.conversations import TimedStep, event_rows, timed_steps, trace_id_of
 from loop_pipeline.ingest.formats.format import Format, Record
 from loop_pipeline.ingest.messages.payloads import logged_steps, system_in
-from loop_pipeline.ingest.messages.steps import Step, unfolded
+from loop_pipeline.ingest.messages.steps import LoggedStep, flattened
 from loop_pipeline.ingest.messages.usage import read_usage
 from loop_pipeline.ingest.values import as_text, as_time, decoded, first, snake_keys
 
@@ -30,10 +30,10 @@ def _read(raw: Record) -> list[Record]:
     steps = [TimedStep(step, start) for step in [*system_in(request), *(each.step for each in asked)]]
     if call.get("status") == "failure":
         details = _object(call.get("error_information") or _object(call.get("metadata")).get("error_information"))
-        reply = [Step("error", as_text(call.get("error_str") or details.get("error_message") or "Error"))]
+        reply = [LoggedStep("error", as_text(call.get("error_str") or details.get("error_message") or "Error"))]
     else:
         reply = logged_steps(call.get("response"), "assistant")
-    if opening := next(unfolded(reply), None):
+    if opening := next(flattened(reply), None):
         opening.metadata |= read_usage(call)
     steps += [TimedStep(step, end) for step in reply]
     tools = _object(call.get("model_parameters")).get("tools") or request.get("tools")

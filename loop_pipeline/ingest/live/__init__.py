@@ -1,1 +1,1 @@
-"""Events that an agent logs as it runs."""
+"""Logging from an agent as it runs."""

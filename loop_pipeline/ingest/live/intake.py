@@ -1,4 +1,4 @@
-"""Events that an agent logs as it runs."""
+"""Stores the events that an agent logs as it runs."""
 
 import logging
 import time
@@ -14,10 +14,10 @@ from pydantic import BaseModel, Field
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.formats.catalog import events_of
 from loop_pipeline.ingest.live.outbox import Outbox
-from loop_pipeline.ingest.writing.drafts import Checker, Draft, derived_id
 from loop_pipeline.ingest.writing.group_commit import GroupCommit
-from loop_pipeline.ingest.writing.known import Known, Stored
-from loop_pipeline.ingest.writing.planning import CONFLICT, Plan, by_unit, plan_batch
+from loop_pipeline.ingest.writing.planning import CONFLICT, InsertPlan, by_unit, plan_insert
+from loop_pipeline.ingest.writing.stored import StoredEvent, StoredUnits
+from loop_pipeline.ingest.writing.validation import NewEvent, Validator, derived_id
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -33,7 +33,7 @@ class Receipt(BaseModel):
     duplicates: int = Field(0, description="Those that were stored already.")
     forgotten: int = Field(0, description="Those left out because `loop forget` erased their trace.")
 
-    def count(self, plan: Plan) -> None:
+    def count(self, plan: InsertPlan) -> None:
         self.new += len(plan.new)
         self.duplicates += plan.duplicates
         self.forgotten += plan.forgotten
@@ -46,16 +46,16 @@ def log_events(store: Store, settings: Settings, records: Iterable[Any]) -> Rece
         rows = events_of(as_list(records))
     except InvalidInput as error:
         raise _refusal(str(error)) from None
-    checker, drafts, receipt = Checker(settings), [], Receipt()
+    validator, events, receipt = Validator(settings), [], Receipt()
     for number, row in rows:
         try:
-            drafts.append(checker.check(row))
+            events.append(validator.check(row))
         except InvalidInput as error:
             raise _refusal(f"Event {number}: {error}") from None
-    if drafts:
-        plan = _commit(store, drafts)
+    if events:
+        plan = _commit(store, events)
         if plan.conflicts:
-            number = next(n for (n, _), draft in zip(rows, drafts, strict=True) if draft is plan.conflicts[0])
+            number = next(n for (n, _), event in zip(rows, events, strict=True) if event is plan.conflicts[0])
             raise _refusal(f"Event {number}: {CONFLICT}")
         receipt.count(plan)
     return receipt
@@ -69,8 +69,8 @@ def as_list(records: object) -> list[Any]:
     return list(records)
 
 
-def store_live(store: Store, draft: Draft) -> Plan:
-    if (plan := _commit(store, [draft])).conflicts:
+def store_live(store: Store, event: NewEvent) -> InsertPlan:
+    if (plan := _commit(store, [event])).conflicts:
         raise _refusal(CONFLICT)
     return plan
 
@@ -78,7 +78,7 @@ def store_live(store: Store, draft: Draft) -> Plan:
 def log_later(store: Store, event: Mapping[str, Any]) -> None:
     """Check an event and leave it in the outbox. It is stored in moments, and before any that is logged after it."""
     try:
-        Outbox(store.settings.home).put(Checker(store.settings).check(event))
+        Outbox(store.settings.home).put(Validator(store.settings).check(event))
     except InvalidInput as error:
         raise _refusal(str(error)) from None
     with _lock:
@@ -108,34 +108,34 @@ def _deliver(store: Store) -> None:
 
 
 @GroupCommit
-def _commit(store: Store, calls: list[list[Draft]]) -> list[Plan]:
+def _commit(store: Store, calls: list[list[NewEvent]]) -> list[InsertPlan]:
     with Outbox(store.settings.home).taken() as earlier:
-        return _store(store, [*([draft] for draft in earlier), *calls])[len(earlier) :]
+        return _store(store, [*([event] for event in earlier), *calls])[len(earlier) :]
 
 
-def _store(store: Store, calls: list[list[Draft]]) -> list[Plan]:
+def _store(store: Store, calls: list[list[NewEvent]]) -> list[InsertPlan]:
     """Calls are planned one after another, so that a retry sees its first try.
 
     In two processes at once, both tries derive the same ids, and readers keep one row of each.
     """
     if not any(calls):
-        return [Plan() for _ in calls]
-    unnamed = [[draft for draft in drafts if not draft.event_id] for drafts in calls]
-    for draft in chain(*unnamed):
-        draft.event_id = draft.digest()
-    known, now = Known.read(store, {draft.unit_id for draft in chain(*calls)})
+        return [InsertPlan() for _ in calls]
+    unnamed = [[event for event in events if not event.event_id] for events in calls]
+    for event in chain(*unnamed):
+        event.event_id = event.digest()
+    stored, now = StoredUnits.read(store, {event.unit_id for event in chain(*calls)}, chain(*calls))
     plans = []
-    for number, drafts in enumerate(calls):
+    for number, events in enumerate(calls):
         for unit_id, group in by_unit(unnamed[number]).items():
-            _number_repeats(group, known.events.get(unit_id, {}))
+            _number_repeats(group, stored.events.get(unit_id, {}))
         plans.append(
-            plan := plan_batch(
-                by_unit(drafts), known, now + timedelta(microseconds=number), store.settings.default_user
+            plan := plan_insert(
+                by_unit(events), stored, now + timedelta(microseconds=number), store.settings.default_user
             )
         )
         if not plan.conflicts:
-            known.add(plan.new)
-    store.insert("events", (draft for plan in plans if not plan.conflicts for draft in plan.new), coalesce=True)
+            stored.add(plan.new)
+    store.insert("events", (event for plan in plans if not plan.conflicts for event in plan.new), coalesce=True)
     return plans
 
 
@@ -143,28 +143,28 @@ def _refusal(reason: str) -> InvalidInput:
     return InvalidInput(f"{reason}. Nothing of this call was stored.")
 
 
-def _number_repeats(drafts: list[Draft], stored: dict[str, Stored]) -> None:
+def _number_repeats(events: list[NewEvent], stored: dict[str, StoredEvent]) -> None:
     """Turn digests into ids. A retry gets the ids of its first try, and something that happens again gets new ones."""
     earlier: Counter[str] = Counter()
     for digest, _, number in (event_id.partition("-") for event_id in stored):  # the oldest may have expired
         earlier[digest] = max(earlier[digest], int(number) + 1 if number.isdecimal() else 1)
     turns = defaultdict(list)
-    for draft in drafts:
-        turns[draft.turn_id].append(draft)
+    for event in events:
+        turns[event.turn_id].append(event)
     for turn_id, group in turns.items():
-        digests = [draft.event_id for draft in group]
+        digests = [event.event_id for event in group]
         tail = [_digest(event.event_id) for event in stored.values() if turn_id in ("", event.turn_id)][-len(group) :]
-        placed = [draft.event_id for draft in group if _is_placed(draft)]
+        placed = [event.event_id for event in group if _is_placed(event)]
         retry = digests == tail or (placed and all(digest in earlier for digest in placed))
         seen: Counter[str] = Counter()
-        for draft, digest in zip(group, digests, strict=True):
-            draft.event_id = derived_id(digest, seen[digest] + (0 if retry or _is_placed(draft) else earlier[digest]))
+        for event, digest in zip(group, digests, strict=True):
+            event.event_id = derived_id(digest, seen[digest] + (0 if retry or _is_placed(event) else earlier[digest]))
             seen[digest] += 1
 
 
-def _is_placed(draft: Draft) -> bool:
+def _is_placed(event: NewEvent) -> bool:
     """Whether the event says when it happened, so that an equal one in another call is the same event."""
-    return bool(draft.timestamp or (draft.turn_id and draft.event_type in ("system", "user_input", "llm_response")))
+    return bool(event.timestamp or (event.turn_id and event.event_type in ("system", "user_input", "llm_response")))
 
 
 def _digest(event_id: str) -> str:

@@ -10,7 +10,16 @@ from typing import Any
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.messages.content import is_content_part, is_text, kind_of, media_mark, text_of, wrapped_text
 from loop_pipeline.ingest.messages.reasoning import split_reasoning
-from loop_pipeline.ingest.messages.steps import Note, Passage, Step, aside, is_placeholder, note, read_as, unredacted
+from loop_pipeline.ingest.messages.steps import (
+    LoggedStep,
+    MetadataStep,
+    RawStep,
+    aside,
+    is_placeholder,
+    note,
+    read_as,
+    unredacted,
+)
 from loop_pipeline.ingest.messages.tool_parts import (
     CALL_ID,
     CALLS,
@@ -46,7 +55,7 @@ def is_message(value: object) -> bool:
     return "role" in message or _role(message) in _ROLES or _is_item(message)
 
 
-def read_message(value: object) -> list[Step]:
+def read_message(value: object) -> list[LoggedStep]:
     """Its steps as they were logged. `linked` makes the final ones of them."""
     if not isinstance(value, dict):
         raise InvalidInput("a message must be an object with a role and content")
@@ -60,7 +69,7 @@ def read_message(value: object) -> list[Step]:
     else:
         fault = f"the role {role[:40]!r} is unknown" if role else "a message has no role"
         raise InvalidInput(f"{fault}: use system, user, assistant or tool")
-    return [step if isinstance(step, Passage) else unredacted(step) for step in steps]
+    return [step if isinstance(step, RawStep) else unredacted(step) for step in steps]
 
 
 def spelled_parts(content: object) -> list[Any]:
@@ -71,7 +80,7 @@ def spelled_parts(content: object) -> list[Any]:
     return []
 
 
-def _said_by(event_type: EventType, message: dict[str, Any]) -> list[Step]:
+def _said_by(event_type: EventType, message: dict[str, Any]) -> list[LoggedStep]:
     content = first(message, "content", "parts", "contents", "blocks", "text", "value", "message", "refusal")
     parts = content if isinstance(content, list) else [content]
     if event_type == "tool_result" and not any(map(_is_tool_part, parts)):
@@ -85,7 +94,7 @@ def _said_by(event_type: EventType, message: dict[str, Any]) -> list[Step]:
     thought = first(message, "reasoning_content", "reasoning", "thinking") or extras.get("reasoning_content")
     steps = [*_thought(thought), *_parts(event_type, parts)]
     if content is None and isinstance(audio := message.get("audio"), dict) and audio.get("transcript"):
-        steps.append(Passage(event_type, "", steps=[Step(event_type, as_text(audio["transcript"]))]))
+        steps.append(RawStep(event_type, "", steps=[LoggedStep(event_type, as_text(audio["transcript"]))]))
     calls = decoded(first(message, "tool_calls", "function_call") or extras.get("tool_calls"))
     if calls and not any(step.event_type == "tool_call" for step in steps):
         steps += map(read_call, calls if isinstance(calls, list) else [calls])
@@ -117,34 +126,34 @@ def _is_tool_part(part: object) -> bool:
     return isinstance(part, dict) and tool_step(snake_keys(part)) is not None
 
 
-def _parts(event_type: EventType, parts: list[Any]) -> Iterator[Step]:
-    """What stands between two tool parts is one passage."""
-    passage: list[Any] = []
+def _parts(event_type: EventType, parts: list[Any]) -> Iterator[LoggedStep]:
+    """The parts between two tool parts are joined into one text."""
+    texts: list[Any] = []
     for raw in parts:
         part = snake_keys(raw) if isinstance(raw, dict) else {}
         if part and (step := tool_step(part)):
-            yield from _passage(event_type, passage)
-            passage = []
+            yield from _text_run(event_type, texts)
+            texts = []
             yield step
         elif kind_of(part) in _THOUGHTS or part.get("thought") is True or part.keys() == {"reasoning_content"}:
             yield from _thought(first(part, "thinking", "text", "content", "summary", "reasoning_content"))
         else:
-            passage.append(raw)
-    yield from _passage(event_type, passage)
+            texts.append(raw)
+    yield from _text_run(event_type, texts)
 
 
-def _thought(value: object) -> list[Note]:
+def _thought(value: object) -> list[MetadataStep]:
     pieces = value if isinstance(value, list) else [value]
     pieces = [piece.get("reasoningText", piece) if isinstance(piece, dict) else piece for piece in pieces]  # Bedrock
     text = "\n".join(as_text(piece.get("text") if isinstance(piece, dict) else piece) for piece in pieces)
     return [note(thought=text)] if text and not is_placeholder(text) else []
 
 
-def _passage(event_type: EventType, parts: list[Any]) -> Iterator[Step]:
+def _text_run(event_type: EventType, parts: list[Any]) -> Iterator[LoggedStep]:
     literal = "\n".join(filter(None, map(text_of, parts)))
     if not literal.strip():
         return
-    steps: list[Step] = []
+    steps: list[LoggedStep] = []
     text, flowing = "", False
     has_text = any(isinstance(part, dict) and is_text(snake_keys(part)) for part in parts)
     for raw in parts:
@@ -163,9 +172,9 @@ def _passage(event_type: EventType, parts: list[Any]) -> Iterator[Step]:
             steps.append(aside(raw))
     if all(map(is_placeholder, literal.split("\n"))):
         steps, text = [], literal.partition("\n")[0]
-    yield read_as(Step(event_type, literal), steps + _text(event_type, text))
+    yield read_as(LoggedStep(event_type, literal), steps + _text(event_type, text))
 
 
-def _text(event_type: EventType, text: str) -> list[Step]:
+def _text(event_type: EventType, text: str) -> list[LoggedStep]:
     thought, said = split_reasoning(text) if event_type == "llm_response" else ("", text)
-    return [*_thought(thought), *([unredacted(Step(event_type, said))] if said.strip() else [])]
+    return [*_thought(thought), *([unredacted(LoggedStep(event_type, said))] if said.strip() else [])]

@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.messages.dialects import is_message, read_message, spelled_parts
-from loop_pipeline.ingest.messages.steps import Step, first_choice, linked, unfolded
+from loop_pipeline.ingest.messages.steps import LoggedStep, first_choice, flattened, linked
 from loop_pipeline.ingest.messages.tools import tool_definitions
-from loop_pipeline.ingest.values import LENIENT_JSON, as_text, decoded, first
+from loop_pipeline.ingest.values import JSON, as_text, decoded, first
 
 Role = Literal["user", "assistant"]
 
@@ -50,17 +50,17 @@ def is_cut_off(value: object) -> bool:
     if opening[2] == "'":
         return value.count("{") + value.count("[") > value.count("}") + value.count("]")
     try:
-        LENIENT_JSON.raw_decode(value.strip())
+        JSON.raw_decode(value.strip())
     except json.JSONDecodeError as error:
         return error.msg.startswith("Unterminated") or len(value) - error.pos < 40  # a mark may follow the cut
     return False
 
 
-def read_payload(value: Any, role: Role, *, of_model: bool = False) -> list[Step]:
-    return [Step(**vars(step)) for step in linked(logged_steps(value, role, of_model=of_model))]
+def read_payload(value: Any, role: Role, *, of_model: bool = False) -> list[LoggedStep]:
+    return [LoggedStep(**vars(step)) for step in linked(logged_steps(value, role, of_model=of_model))]
 
 
-def logged_steps(value: Any, role: Role, *, of_model: bool = False) -> list[Step]:
+def logged_steps(value: Any, role: Role, *, of_model: bool = False) -> list[LoggedStep]:
     """The messages in `value`. A model's own data that holds none is itself the message, as an answer in JSON is."""
     data = unpacked(value)
     choices = first(data, *_CHOICES) if isinstance(data, dict) and role == "assistant" else None
@@ -70,7 +70,7 @@ def logged_steps(value: Any, role: Role, *, of_model: bool = False) -> list[Step
     is_body = isinstance(data, dict) and not _API_BODY.isdisjoint(data)
     if of_model and not (messages or is_body or is_cut_off(value)) and data not in (None, "", {}, []):
         messages = [{"role": role, "content": as_text(value)}]
-    said: list[list[Step]] = []
+    said: list[list[LoggedStep]] = []
     for message in messages:
         said.append(_read(message, role, chain.from_iterable(said)))
     if of_model and role == "assistant" and all(map(_is_whole_reply, messages, said)):
@@ -78,9 +78,9 @@ def logged_steps(value: Any, role: Role, *, of_model: bool = False) -> list[Step
     return [step for steps in said for step in steps]
 
 
-def _is_whole_reply(message: dict[str, Any], steps: list[Step]) -> bool:
+def _is_whole_reply(message: dict[str, Any], steps: list[LoggedStep]) -> bool:
     """Several of these from one call are choices. The items of the Responses API, however, follow each other."""
-    kinds = {step.event_type for step in unfolded(steps) if step.content}
+    kinds = {step.event_type for step in flattened(steps) if step.content}
     return "llm_response" in kinds and kinds <= {"llm_response", "tool_call"} and message.get("type") != "message"
 
 
@@ -93,7 +93,7 @@ def tools_in(value: Any) -> list[dict[str, Any]]:
     return tool_definitions(request.get("tools")) or tools_in(request.get("config"))
 
 
-def system_in(value: Any) -> list[Step]:
+def system_in(value: Any) -> list[LoggedStep]:
     request = unpacked(value)
     if not isinstance(request, dict):
         return []
@@ -135,7 +135,7 @@ def _is_definition(message: Any) -> bool:
     return isinstance(function, dict) and "name" in function and bool({"parameters", "input_schema"} & function.keys())
 
 
-def _read(message: dict[str, Any], role: Role, earlier: Iterable[Step]) -> list[Step]:
+def _read(message: dict[str, Any], role: Role, earlier: Iterable[LoggedStep]) -> list[LoggedStep]:
     if parts := spelled_parts(message.get("content")):
         message = {**message, "content": parts}
     try:

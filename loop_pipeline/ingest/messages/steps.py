@@ -19,8 +19,8 @@ _PLACEHOLDER = re.compile(
 
 
 @dataclass
-class Step:
-    """One event to be."""
+class LoggedStep:
+    """A piece of a message that becomes one event."""
 
     event_type: EventType
     content: str
@@ -33,41 +33,41 @@ class Step:
 
 
 @dataclass
-class Passage(Step):
-    """A piece of a message, taken literally, and the steps that it stands for.
+class RawStep(LoggedStep):
+    """A piece of a message as it was logged, and the steps that are parsed from it.
 
-    Event ids hash the literal piece. So a better reading of it changes no id, and doubles nothing that is stored.
+    Event ids hash the logged piece, so a better parser changes no id and doubles nothing that is stored.
     """
 
-    steps: list[Step] = field(default_factory=list)
+    steps: list[LoggedStep] = field(default_factory=list)
 
 
-class Note(Step):
+class MetadataStep(LoggedStep):
     """Metadata for the step that comes next: a thought, or a part that nobody said."""
 
 
-def note(**metadata: object) -> Note:
-    return Note("llm_response", "", metadata={key: value for key, value in metadata.items() if value})
+def note(**metadata: object) -> MetadataStep:
+    return MetadataStep("llm_response", "", metadata={key: value for key, value in metadata.items() if value})
 
 
-def aside(part: dict[str, Any]) -> Note:
+def aside(part: dict[str, Any]) -> MetadataStep:
     return note(other_parts=[{key: value for key, value in part.items() if key != "encrypted_content"}])
 
 
-def read_as(literal: Step, steps: list[Step]) -> Step:
-    return literal if steps == [literal] else Passage(literal.event_type, literal.content, literal.tool_name, {}, steps)
+def read_as(literal: LoggedStep, steps: list[LoggedStep]) -> LoggedStep:
+    return literal if steps == [literal] else RawStep(literal.event_type, literal.content, literal.tool_name, {}, steps)
 
 
-def unfolded(steps: Iterable[Step]) -> Iterator[Step]:
+def flattened(steps: Iterable[LoggedStep]) -> Iterator[LoggedStep]:
     for step in steps:
-        yield from unfolded(step.steps) if isinstance(step, Passage) else [step]
+        yield from flattened(step.steps) if isinstance(step, RawStep) else [step]
 
 
 def is_placeholder(text: str) -> bool:
     return _PLACEHOLDER.fullmatch(text) is not None
 
 
-def unredacted(step: Step) -> Step:
+def unredacted(step: LoggedStep) -> LoggedStep:
     """A text that was held back leaves an empty step, which keeps the others in their turns."""
     if not is_placeholder(step.content):
         return step
@@ -75,28 +75,28 @@ def unredacted(step: Step) -> Step:
     return read_as(step, [replace(step, content=empty, metadata=step.metadata | {"redacted": True})])
 
 
-def all_redacted(steps: list[Step]) -> bool:
+def all_redacted(steps: list[LoggedStep]) -> bool:
     return bool(steps) and all(step.metadata.get("redacted") for step in steps)
 
 
-def tool_call(name: object, arguments: object, call_id: object) -> Step:
+def tool_call(name: object, arguments: object, call_id: object) -> LoggedStep:
     metadata = {"tool_call_id": as_text(call_id)} if call_id else {}
-    return Step("tool_call", as_text(arguments) or "{}", as_text(name), metadata)
+    return LoggedStep("tool_call", as_text(arguments) or "{}", as_text(name), metadata)
 
 
-def first_choice(choices: list[list[Step]]) -> list[Step]:
+def first_choice(choices: list[list[LoggedStep]]) -> list[LoggedStep]:
     """Of a model's several replies to one prompt, the first counts. The others go into its metadata."""
-    others = ["\n".join(step.content for step in unfolded(choice) if step.content) for choice in choices[1:]]
+    others = ["\n".join(step.content for step in flattened(choice) if step.content) for choice in choices[1:]]
     return ([note(other_choices=others)] if any(others) else []) + (choices[0] if choices else [])
 
 
-def linked(steps: Iterable[Step]) -> list[Step]:
+def linked(steps: Iterable[LoggedStep]) -> list[LoggedStep]:
     """Give each result the name and id of its call, and each note to the step that it led to."""
-    kept: list[Step] = []
-    waiting: list[Step] = []
-    notes: list[Step] = []
-    for step in unfolded(steps):
-        if isinstance(step, Note):
+    kept: list[LoggedStep] = []
+    waiting: list[LoggedStep] = []
+    notes: list[LoggedStep] = []
+    for step in flattened(steps):
+        if isinstance(step, MetadataStep):
             notes.append(step)
             continue
         if step.event_type == "user_input" and kept:
@@ -119,7 +119,7 @@ def linked(steps: Iterable[Step]) -> list[Step]:
     return kept
 
 
-def _end_turn(kept: list[Step], notes: list[Step]) -> list[Step]:
+def _end_turn(kept: list[LoggedStep], notes: list[LoggedStep]) -> list[LoggedStep]:
     """A thought that led nowhere is a response with no content. Returns the other notes."""
     if thoughts := [each for each in notes if "thought" in each.metadata]:
         if not kept or kept[-1].event_type not in ("llm_response", "tool_call"):
@@ -128,7 +128,7 @@ def _end_turn(kept: list[Step], notes: list[Step]) -> list[Step]:
     return [each for each in notes if "thought" not in each.metadata]
 
 
-def _annotate(step: Step, notes: list[Step]) -> None:
+def _annotate(step: LoggedStep, notes: list[LoggedStep]) -> None:
     for key, value in (item for each in notes for item in each.metadata.items()):
         if isinstance(earlier := step.metadata.get(key), list):
             step.metadata[key] = earlier + value

@@ -4,7 +4,7 @@ from typing import Any
 
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.messages.content import is_content_part, kind_of, text_of
-from loop_pipeline.ingest.messages.steps import Step, read_as, tool_call
+from loop_pipeline.ingest.messages.steps import LoggedStep, read_as, tool_call
 from loop_pipeline.ingest.values import as_text, first, snake_keys
 
 _HOSTED = {"mcp_call", "web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"}
@@ -17,16 +17,16 @@ RESULTS |= {"function_call_output", "custom_tool_call_output"}
 CALL_ID = ("tool_call_id", "tool_use_id", "call_id", "id")
 
 
-def tool_result(name: object, output: Any, call_id: object, failed: bool = False) -> Step:
+def tool_result(name: object, output: Any, call_id: object, failed: bool = False) -> LoggedStep:
     metadata: dict[str, Any] = {"tool_call_id": as_text(call_id)} if call_id else {}
     if isinstance(output, dict) and output.keys() == {"type", "value"}:  # the Vercel AI SDK's envelope
         output, failed = output["value"], failed or str(output["type"]).startswith("error")
     if isinstance(output, list) and output and all(map(is_content_part, output)):
         output = "\n".join(text_of(part) for part in output)
-    return Step("tool_result", as_text(output), as_text(name), metadata | ({"is_error": True} if failed else {}))
+    return LoggedStep("tool_result", as_text(output), as_text(name), metadata | ({"is_error": True} if failed else {}))
 
 
-def tool_step(part: dict[str, Any]) -> Step | None:
+def tool_step(part: dict[str, Any]) -> LoggedStep | None:
     """A part that is one call, or one result."""
     kind = kind_of(part)
     for key in ("function_call", "tool_use", "function_response", "tool_result"):  # Gemini and Bedrock nest by kind
@@ -43,7 +43,7 @@ def tool_step(part: dict[str, Any]) -> Step | None:
     return read_call(part) if kind in CALLS or untyped else None
 
 
-def built_in_tool_steps(part: dict[str, Any]) -> list[Step]:
+def built_in_tool_steps(part: dict[str, Any]) -> list[LoggedStep]:
     """A part that tells of a tool in a shape of its own, as most do that run on the provider's side."""
     kind, call_id = kind_of(part), first(part, *CALL_ID)
     if kind in ("server_tool_call", "builtin_tool_call"):  # OpenTelemetry, LangChain and Pydantic AI
@@ -67,7 +67,7 @@ def built_in_tool_steps(part: dict[str, Any]) -> list[Step]:
     return []
 
 
-def read_call(value: object) -> Step:
+def read_call(value: object) -> LoggedStep:
     if not isinstance(value, dict):
         raise InvalidInput("a tool call must be an object with a name and arguments")
     call = snake_keys(value)
@@ -78,7 +78,7 @@ def read_call(value: object) -> Step:
     return tool_call(name, first(function, "arguments", "input", "args", "action"), first(call, *CALL_ID))
 
 
-def _call_and_result(part: dict[str, Any]) -> list[Step]:
+def _call_and_result(part: dict[str, Any]) -> list[LoggedStep]:
     call = read_call(part)
     named = {key: part[key] for key in ("code", "queries", "operation", "revised_prompt") if part.get(key)}
     if named and call.content == "{}":

@@ -14,13 +14,13 @@ from loop_pipeline.errors import InvalidInput
 from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.formats.format import well_shaped
 from loop_pipeline.ingest.otel import otlp
+from loop_pipeline.ingest.otel.assembly import assemble
 from loop_pipeline.ingest.otel.spans import Span
-from loop_pipeline.ingest.otel.weaving import weave
 from loop_pipeline.ingest.values import as_json
-from loop_pipeline.ingest.writing.drafts import Checker, Draft
 from loop_pipeline.ingest.writing.group_commit import GroupCommit
-from loop_pipeline.ingest.writing.known import Known
-from loop_pipeline.ingest.writing.planning import Plan, by_unit, plan_batch
+from loop_pipeline.ingest.writing.planning import InsertPlan, by_unit, plan_insert
+from loop_pipeline.ingest.writing.stored import StoredUnits
+from loop_pipeline.ingest.writing.validation import NewEvent, Validator
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among
@@ -46,26 +46,26 @@ DELETE FROM events WHERE unit_id IN {unit_ids:Array(String)} AND concat(unit_id,
 """
 
 
-def check_span(span: Span, checker: Checker) -> Span:
-    """Refuse now what could not become an event later."""
+def check_span(span: Span, validator: Validator) -> Span:
+    """Raises `InvalidInput` for a span that could not become events later."""
     common = {"trace_id": span.session_id or span.span_trace, "user_id": span.user_id}
     with well_shaped(f"span {span.span_id!r:.40}"):
-        checker.check({**common, "event_type": "error", "content": span.error, "metadata": {"tools": span.tools}})
+        validator.check({**common, "event_type": "error", "content": span.error, "metadata": {"tools": span.tools}})
         for step in span.inputs + span.outputs:
-            checker.check({**vars(step), **common, "timestamp": span.start})
+            validator.check({**vars(step), **common, "timestamp": span.start})
         if span.outputs:
-            checker.check({**common, "event_type": "error", "content": "", "timestamp": span.end})
+            validator.check({**common, "event_type": "error", "content": "", "timestamp": span.end})
         as_json(span)
     return span
 
 
-def read_request(request: dict[str, Any], checker: Checker) -> tuple[list[Span], list[tuple[str, object]]]:
+def read_request(request: dict[str, Any], validator: Validator) -> tuple[list[Span], list[tuple[str, object]]]:
     """The good spans or log records of an OTLP request, and the bad ones with their reasons."""
     spans: list[Span] = []
     refused: list[tuple[str, object]] = []
     for raw in otlp.flat_records(request):
         try:
-            spans.append(span := check_span(otlp.read_record(raw), checker))
+            spans.append(span := check_span(otlp.read_record(raw), validator))
             refused += [(f"span {span.span_id!r:.40}: {span.fault}", raw)] if span.fault else []
         except InvalidInput as error:
             refused.append((str(error), raw))
@@ -117,10 +117,10 @@ def _is_mislabelled(row: dict[str, str], label: dict[str, str], forgotten: set[s
     return not fits or label["trace_id"] in forgotten
 
 
-def make_events(store: Store, settings: Settings, span_traces: set[str]) -> Plan:
+def make_events(store: Store, settings: Settings, span_traces: set[str]) -> InsertPlan:
     """Bring the traces' events in line with their spans. Events that late spans contradict are replaced."""
     if not span_traces:
-        return Plan()
+        return InsertPlan()
     traces = _traces(store.query(_ROWS, traces=span_traces))
     sessions = {span.session_id for members in traces.values() for span in members.values()} - {""}
     in_order = defaultdict(list)
@@ -136,20 +136,20 @@ def make_events(store: Store, settings: Settings, span_traces: set[str]) -> Plan
     if displaced - span_traces:
         traces |= _traces(store.query(_ROWS, traces=displaced - span_traces))
 
-    checker = Checker(settings)
-    drafts, units = [], set(traces)
+    validator = Validator(settings)
+    events, units = [], set(traces)
     for span_trace, members in traces.items():
         label = _labels(list(members.values()))
         with_history = span_trace in openers or label["trace_id"] not in in_order
-        drafts += _drafts(checker, span_trace, list(members.values()), label, with_history)
+        events += _events(validator, span_trace, list(members.values()), label, with_history)
         units.add(label["trace_id"])
 
-    known, now = Known.read(store, units)
-    wanted = {draft.event_id for draft in drafts}
+    stored, now = StoredUnits.read(store, units, events)
+    wanted = {event.event_id for event in events}
     stale = [
         {"unit_id": unit_id, "event_id": event_id}
-        for unit_id, events in known.events.items()
-        for event_id in events
+        for unit_id, present in stored.events.items()
+        for event_id in present
         if event_id not in wanted and event_id.rpartition(":span:")[0] in traces
     ]
     if stale:
@@ -157,14 +157,14 @@ def make_events(store: Store, settings: Settings, span_traces: set[str]) -> Plan
         keys = [row["unit_id"] + row["event_id"] for row in stale]
         store.execute(_DROP_EVENTS, unit_ids=sorted({row["unit_id"] for row in stale}), keys=keys)
         for row in stale:
-            del known.events[row["unit_id"]][row["event_id"]]
-    plan = plan_batch(by_unit(drafts), known, now, settings.default_user)
+            del stored.events[row["unit_id"]][row["event_id"]]
+    plan = plan_insert(by_unit(events), stored, now, settings.default_user)
     store.insert("events", plan.new, coalesce=True)
     return plan
 
 
 def span_stage(store: Store, settings: Settings) -> Stage:
-    """Takes up the traces whose root never came, and those that a crash or a race left half done."""
+    """Makes events of the traces whose root never came, and of those that a crash or a race left half done."""
     return Stage("spans", _DUE, partial(_work, store, settings), batch_size=200, derived=True)
 
 
@@ -188,13 +188,13 @@ def _labels(spans: list[Span]) -> dict[str, str]:
     }
 
 
-def _drafts(
-    checker: Checker, span_trace: str, spans: list[Span], label: dict[str, str], with_history: bool
-) -> list[Draft]:
-    drafts, so_far = [], ""
-    for entry in weave(spans, with_history=with_history):
-        draft = checker.check({**vars(entry.step), **label, "timestamp": entry.time})
-        so_far = content_id(so_far, draft.digest())
-        draft.event_id = f"{span_trace}:span:{so_far[:16]}"
-        drafts.append(draft.with_metadata(entry.usage))
-    return drafts
+def _events(
+    validator: Validator, span_trace: str, spans: list[Span], label: dict[str, str], with_history: bool
+) -> list[NewEvent]:
+    events, so_far = [], ""
+    for entry in assemble(spans, with_history=with_history):
+        event = validator.check({**vars(entry.step), **label, "timestamp": entry.time})
+        so_far = content_id(so_far, event.digest())
+        event.event_id = f"{span_trace}:span:{so_far[:16]}"
+        events.append(event.with_metadata(entry.usage))
+    return events

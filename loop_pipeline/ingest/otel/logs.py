@@ -7,7 +7,7 @@ from loop_pipeline.ingest.messages.steps import first_choice, linked
 from loop_pipeline.ingest.otel.spans import Span
 
 
-def with_logs_folded(spans: list[Span]) -> list[Span]:
+def with_logs_merged(spans: list[Span]) -> list[Span]:
     """Each log record joins the span that it names. Where that was not sent, its records stand in for it."""
     by_id = {span.span_id: span for span in spans if span.kind != "log"}
     logs = defaultdict(list)

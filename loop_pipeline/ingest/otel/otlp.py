@@ -20,6 +20,15 @@ _REMOTE_PARENT = 0x200
 _SERVING = (2, 5, "SPAN_KIND_SERVER", "SPAN_KIND_CONSUMER")
 
 
+def is_otlp(record: dict[str, Any]) -> bool:
+    flat = "attributes" in record and not record.keys().isdisjoint(("span_id", "context"))
+    return flat or not record.keys().isdisjoint(ENVELOPE_KEYS)
+
+
+def is_bare_span(record: dict[str, Any]) -> bool:
+    return {"trace_id", "span_id"} <= record.keys() and "content" not in record
+
+
 def flat_records(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Each span or log record of a request, with its resource beside it."""
     request = snake_keys(request)

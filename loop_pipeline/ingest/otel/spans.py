@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from loop_pipeline.ingest.messages.dialects import read_message
 from loop_pipeline.ingest.messages.payloads import is_cut_off, read_payload, system_in, tools_in, unpacked
-from loop_pipeline.ingest.messages.steps import Step, all_redacted, linked, tool_call, unredacted
+from loop_pipeline.ingest.messages.steps import LoggedStep, all_redacted, linked, tool_call, unredacted
 from loop_pipeline.ingest.messages.tool_parts import tool_result
 from loop_pipeline.ingest.messages.tools import tool_definitions
 from loop_pipeline.ingest.messages.usage import amount, token_counts, usage_of_reply
@@ -93,8 +93,8 @@ class Span:
     kind: Kind = "other"
     session_id: str = ""
     user_id: str = ""
-    inputs: list[Step] = field(default_factory=list)
-    outputs: list[Step] = field(default_factory=list)
+    inputs: list[LoggedStep] = field(default_factory=list)
+    outputs: list[LoggedStep] = field(default_factory=list)
     tools: list[dict[str, Any]] = field(default_factory=list)
     error: str = ""
     fault: str = ""
@@ -126,7 +126,7 @@ def describe(
     if span.kind == "tool":
         _describe_tool(span, name, attributes, events)
     elif span.kind != "other":
-        _describe_exchange(span, attributes, events, dropped)
+        _describe_messages(span, attributes, events, dropped)
         span.usage = _usage(attributes, span.kind)
     span.agent_version = as_text(first(attributes, *_VERSION))
     return span
@@ -182,7 +182,7 @@ def _describe_tool(span: Span, name: str, attributes: Attributes, events: list[t
     span.outputs = linked([unredacted(tool_result(tool, output, call_id, failed))])
 
 
-def _describe_exchange(span: Span, attributes: Attributes, events: list[tuple[str, Attributes]], dropped: bool) -> None:
+def _describe_messages(span: Span, attributes: Attributes, events: list[tuple[str, Attributes]], dropped: bool) -> None:
     asked, answered = _logged_messages(attributes, events)
     requests = [without_wrapper(attributes[key]) for key in (*_PROMPT, *_INPUT) if attributes.get(key)]
     request = next((value for value in requests if not is_cut_off(value)), None)
@@ -222,11 +222,11 @@ def _describe_exchange(span: Span, attributes: Attributes, events: list[tuple[st
     span.tools = tool_definitions(defined or listed(attributes, "llm.request.functions")) or tools_in(request)
 
 
-def _questions(steps: list[Step]) -> int:
+def _questions(steps: list[LoggedStep]) -> int:
     return sum(step.event_type == "user_input" for step in steps)
 
 
-def _legible(*readings: list[Step]) -> list[Step]:
+def _legible(*readings: list[LoggedStep]) -> list[LoggedStep]:
     """The first that has steps, and text in them if any has."""
     return min(readings, key=lambda steps: (not steps, all_redacted(steps)))
 

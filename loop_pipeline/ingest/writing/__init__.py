@@ -1,1 +1,1 @@
-"""From checked drafts to stored events, each stored once."""
+"""Validates events, and stores each once."""

@@ -6,17 +6,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from loop_pipeline.ingest.writing.drafts import Draft, derived_id
-from loop_pipeline.ingest.writing.known import Known
-from loop_pipeline.ingest.writing.planning import Plan, by_unit, plan_batch
+from loop_pipeline.ingest.writing.planning import InsertPlan, by_unit, plan_insert
+from loop_pipeline.ingest.writing.stored import StoredUnits
+from loop_pipeline.ingest.writing.validation import NewEvent, derived_id
 from loop_pipeline.store import Store
 
 BATCH_ROWS = 30_000
 BATCH_CHARACTERS = 10_000_000
 _WRITERS = 2
 
-Units = dict[str, list[Draft]]
-Lines = list[tuple[int, Draft]]
+Units = dict[str, list[NewEvent]]
+Lines = list[tuple[int, NewEvent]]
 
 
 class Occurrences:
@@ -28,7 +28,7 @@ class Occurrences:
 
     @classmethod
     def resumed(cls, earlier: Sequence[int]) -> "Occurrences":
-        """Goes on from what `added` gave for the lines before."""
+        """Takes the digests that `added` returned for the earlier lines of the file."""
         occurrences = cls(earlier)
         occurrences._added = [occurrences._seen[:0]]
         return occurrences
@@ -54,17 +54,17 @@ class Occurrences:
 
 
 def store_in_batches(
-    store: Store, drafts: Iterator[tuple[int, Draft]], occurrences: Occurrences, default_user: str
-) -> Iterator[tuple[Lines, Plan]]:
-    """Each batch, once it is stored, with what became of it."""
-    writing: deque[tuple[Units, Future[tuple[Lines, Plan]]]] = deque()
+    store: Store, events: Iterator[tuple[int, NewEvent]], occurrences: Occurrences, default_user: str
+) -> Iterator[tuple[Lines, InsertPlan]]:
+    """Yields each batch and its plan once it is stored."""
+    writing: deque[tuple[Units, Future[tuple[Lines, InsertPlan]]]] = deque()
     with ThreadPoolExecutor(_WRITERS) as writers:
-        for batch in _batches(drafts):
-            unnamed = [draft for _, draft in batch if not draft.event_id]
-            digests = [draft.digest() for draft in unnamed]
-            for draft, event_id in zip(unnamed, occurrences.ids(digests), strict=True):
-                draft.event_id = event_id
-            units = by_unit([draft for _, draft in batch])
+        for batch in _batches(events):
+            unnamed = [event for _, event in batch if not event.event_id]
+            digests = [event.digest() for event in unnamed]
+            for event, event_id in zip(unnamed, occurrences.ids(digests), strict=True):
+                event.event_id = event_id
+            units = by_unit([event for _, event in batch])
             # A batch must see what earlier ones store of its own conversations.
             while len(writing) == _WRITERS or any(not units.keys().isdisjoint(other) for other, _ in writing):
                 yield writing.popleft()[1].result()
@@ -73,25 +73,25 @@ def store_in_batches(
             yield writing.popleft()[1].result()
 
 
-def _batches(drafts: Iterator[tuple[int, Draft]]) -> Iterator[Lines]:
+def _batches(events: Iterator[tuple[int, NewEvent]]) -> Iterator[Lines]:
     """A batch ends between two conversations where it can, so that one listed newest first still gets its turns."""
     batch: Lines = []
     size = 0
-    for entry in drafts:
-        draft = entry[1]
+    for entry in events:
+        event = entry[1]
         if size > BATCH_CHARACTERS or (
-            len(batch) >= BATCH_ROWS and (draft.trace_id != batch[-1][1].trace_id or len(batch) >= 2 * BATCH_ROWS)
+            len(batch) >= BATCH_ROWS and (event.trace_id != batch[-1][1].trace_id or len(batch) >= 2 * BATCH_ROWS)
         ):
             yield batch
             batch, size = [], 0
         batch.append(entry)
-        size += len(draft.content) + len(draft.metadata)
+        size += len(event.content) + len(event.metadata)
     if batch:
         yield batch
 
 
-def _write(store: Store, batch: Lines, units: Units, default_user: str) -> tuple[Lines, Plan]:
+def _write(store: Store, batch: Lines, units: Units, default_user: str) -> tuple[Lines, InsertPlan]:
     now = store.now()
-    plan = plan_batch(units, Known.around(store, units, now), now, default_user)
+    plan = plan_insert(units, StoredUnits.read_related(store, units, now), now, default_user)
     store.insert("events", plan.new)
     return batch, plan

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from loop_pipeline.text.sensitive import Span
+from loop_pipeline.text.sensitive import TextSpan
 
 _STREET = r"street|st|avenue|ave|road|rd|boulevard|blvd|lane|ln|drive|dr|court|place|square|terrace|close|way|highway"
 # Much of Europe joins the kind of street to its name, and puts the number after it.
@@ -34,10 +34,10 @@ _LINKING = {"a", "an", "and", "are", "at", "before", "but", "by", "for", "from",
 _MOST_WORDS = 8  # on either side of what is known to be an address
 
 
-def whole_addresses(text: str, marked: Iterable[Span]) -> Iterator[Span]:
+def whole_addresses(text: str, marked: Iterable[TextSpan]) -> Iterator[TextSpan]:
     """Each grows over the numbers and capitalised words beside it. A place without any number is no street address."""
-    yield from (Span(*match.span(), "ADDRESS") for match in _JAPANESE.finditer(text))
-    parts = [*marked, *(Span(*match.span(), "ADDRESS") for match in _PART.finditer(text))]
+    yield from (TextSpan(*match.span(), "ADDRESS") for match in _JAPANESE.finditer(text))
+    parts = [*marked, *(TextSpan(*match.span(), "ADDRESS") for match in _PART.finditer(text))]
     inside = {at for part in parts for at in range(part.start, part.end)}
     yield from (part for part in parts if re.search(r"\d|丁目|番地", text[part.start : part.end]))
     for run in _runs(text, inside):
@@ -50,7 +50,7 @@ def whole_addresses(text: str, marked: Iterable[Span]) -> Iterator[Span]:
             # The words before it are the street's name, if they are what "at" or "to" leads to.
             first = 0 if first <= _MOST_WORDS and _follows_a_word(text, run[0].start()) else first
             last = run[: max(known[-1], numbers[0]) + _MOST_WORDS + 1][-1]
-            yield Span(run[first].start(), last.end(), "ADDRESS")
+            yield TextSpan(run[first].start(), last.end(), "ADDRESS")
 
 
 def _follows_a_word(text: str, start: int) -> bool:

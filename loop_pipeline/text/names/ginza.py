@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from loop_pipeline.errors import Outage
-from loop_pipeline.text.sensitive import Span
+from loop_pipeline.text.sensitive import TextSpan
 
 MODEL = "ja_ginza"
 _JAPANESE = re.compile("[ぁ-ヿ一-鿿]")
@@ -19,11 +19,11 @@ class Ginza:
     def __init__(self) -> None:
         self._lock = threading.Lock()
 
-    def __call__(self, text: str) -> list[Span]:
+    def __call__(self, text: str) -> list[TextSpan]:
         pieces = [piece for piece in _PIECE.finditer(text) if _JAPANESE.search(piece[0])]
         with self._lock:
             tokens = [(piece.start() + token.idx, token) for piece in pieces for token in self._pipeline(piece[0])]
-        return [Span(start, start + len(token), "NAME") for start, token in tokens if _is_name(token)]
+        return [TextSpan(start, start + len(token), "NAME") for start, token in tokens if _is_name(token)]
 
     @cached_property
     def _pipeline(self) -> Any:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from loop_pipeline.text.names.addresses import whole_addresses
-from loop_pipeline.text.sensitive import PLACEHOLDER, Span, fold
+from loop_pipeline.text.sensitive import PLACEHOLDER, TextSpan, fold
 
 _WORD = re.compile(r"[^\W_⺀-￿]+(?:-[^\W\d_⺀-￿]+)*")  # of a script that has spaces
 _WITHIN_A_NAME = re.compile(r"[ ・]|\.? (?:[A-Z]\.? )?")
@@ -16,11 +16,11 @@ _TRIMMED = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)
 class Recognizer:
     """What any of the taggers marks counts, except the words that are `allowed`. Threads may share one."""
 
-    def __init__(self, taggers: Sequence[Callable[[str], list[Span]]], allowed: Iterable[str] = ()) -> None:
+    def __init__(self, taggers: Sequence[Callable[[str], list[TextSpan]]], allowed: Iterable[str] = ()) -> None:
         self._taggers, self._allowed = taggers, {fold(each).casefold() for each in allowed}
         self.find = lru_cache(maxsize=4096)(self._find)  # each stage masks the same messages
 
-    def _find(self, text: str) -> list[Span]:
+    def _find(self, text: str) -> list[TextSpan]:
         """In order, none overlapping."""
         text = fold(text)
         if not any(map(str.isalpha, PLACEHOLDER.sub("", text))):
@@ -44,17 +44,17 @@ def _spare_placeholders(text: str, kinds: list[str]) -> None:
         kinds[match.start() : match.end()] = [""] * len(match[0])
 
 
-def _spans(text: str, kinds: list[str]) -> Iterator[Span]:
+def _spans(text: str, kinds: list[str]) -> Iterator[TextSpan]:
     end = 0
     for kind, run in groupby(kinds):
         start, end = end, end + len(list(run))
         if kind and (match := _TRIMMED.search(text, start, end)):
-            yield Span(*match.span(), kind)
+            yield TextSpan(*match.span(), kind)
 
 
-def _joined(text: str, spans: list[Span]) -> list[Span]:
+def _joined(text: str, spans: list[TextSpan]) -> list[TextSpan]:
     """The names, each with its initials and other parts."""
-    names: list[Span] = []
+    names: list[TextSpan] = []
     for span in (span for span in spans if span.kind == "NAME"):
         if names and _WITHIN_A_NAME.fullmatch(text, names[-1].end, span.start):
             span = span._replace(start=names.pop().start)

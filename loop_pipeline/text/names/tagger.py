@@ -8,7 +8,7 @@ from pathlib import Path
 
 from loop_pipeline.errors import Outage
 from loop_pipeline.text.names import ginza
-from loop_pipeline.text.sensitive import Span
+from loop_pipeline.text.sensitive import TextSpan
 
 # The probability from which a token counts. A model that was trained for privacy, and so knows addresses, errs towards
 # silence. A general one doubts every capitalised word a little.
@@ -21,7 +21,7 @@ _LABELS = {  # as the common training sets call them, after a prefix such as `B-
 _WINDOW, _OVERLAP = 384, 64  # tokens
 
 
-def tagger_for(model: str) -> Callable[[str], list[Span]]:
+def tagger_for(model: str) -> Callable[[str], list[TextSpan]]:
     return ginza.Ginza() if model == ginza.MODEL else Tagger(model)
 
 
@@ -32,7 +32,7 @@ class Tagger:
         self._name, self._lock = name, threading.Lock()
         self._columns: dict[str, list[int]] = {}
 
-    def __call__(self, text: str) -> list[Span]:
+    def __call__(self, text: str) -> list[TextSpan]:
         """A span for each token, of a text of any length."""
         with self._lock:
             if not self._columns:
@@ -58,7 +58,7 @@ class Tagger:
             raise self._missing("it has no label for a person or an address, or no fast tokenizer")
         self._columns = columns
 
-    def _tag(self, text: str) -> Iterator[Span]:
+    def _tag(self, text: str) -> Iterator[TextSpan]:
         import torch
 
         threshold = _FOR_PRIVACY if self._columns["ADDRESS"] else _GENERAL
@@ -70,7 +70,7 @@ class Tagger:
             for (start, end), row in zip(offsets, chances, strict=True):
                 shares = {kind: row[columns].sum() for kind, columns in self._columns.items()}
                 if start < end and sum(shares.values()) > threshold:
-                    yield Span(start, end, max(shares, key=shares.__getitem__))
+                    yield TextSpan(start, end, max(shares, key=shares.__getitem__))
 
     def _missing(self, cause: str) -> Outage:
         return Outage(

@@ -1,4 +1,4 @@
-"""The spans of one trace, in any order, as one conversation in which everything stands once."""
+"""Assembles the spans of one trace, in any order, into one conversation with no step repeated."""
 
 import re
 from collections.abc import Callable
@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from functools import partial
 from itertools import pairwise
 
-from loop_pipeline.ingest.messages.steps import Step
+from loop_pipeline.ingest.messages.steps import LoggedStep
 from loop_pipeline.ingest.messages.usage import add_usage
-from loop_pipeline.ingest.otel.logs import with_logs_folded
+from loop_pipeline.ingest.otel.logs import with_logs_merged
 from loop_pipeline.ingest.otel.spans import Span
-from loop_pipeline.ingest.otel.transcript import Entry, Transcript, squeezed
+from loop_pipeline.ingest.otel.transcript import Transcript, TranscriptStep, without_spaces
 from loop_pipeline.ingest.values import as_json, as_text, decoded
 
 _TOOL_STEPS = ("tool_call", "tool_result")
@@ -19,22 +19,22 @@ _RETOLD = re.compile(r"(Observation|Call id|Calling tools):")  # tool use that a
 _SHORTEST_QUOTED_QUESTION = 10  # a shorter one may turn up inside a prompt by chance
 
 
-def weave(spans: list[Span], *, with_history: bool = True) -> list[Entry]:
-    """Entries with rising times. Without `with_history`, what an earlier trace of the session told is left out."""
-    spans = with_logs_folded(spans)
-    weaver = _Weaver(sorted(spans, key=lambda span: (span.start, span.end, span.span_id)))
-    entries = weaver.run().entries
+def assemble(spans: list[Span], *, with_history: bool = True) -> list[TranscriptStep]:
+    """The steps, with rising times. Without `with_history`, what an earlier trace of the session told is left out."""
+    spans = with_logs_merged(spans)
+    assembler = _Assembler(sorted(spans, key=lambda span: (span.start, span.end, span.span_id)))
+    entries = assembler.run().entries
     if not with_history:
-        past = entries[: next((at for at, entry in enumerate(entries) if entry.witnessed), len(entries))]
+        past = entries[: next((at for at, entry in enumerate(entries) if entry.observed), len(entries))]
         told = [at for at, entry in enumerate(past) if entry.step.event_type in ("system", "llm_response", "tool_call")]
         entries = entries[max(told, default=-1) + 1 :]
     if not entries:
         return []
     if tools := next((span.tools for span in sorted(spans, key=lambda s: (s.start, s.span_id)) if span.tools), None):
         entries[0].step.metadata["tools"] = tools
-    weaver.attach_usage(entries)
+    assembler.attach_usage(entries)
     scores = sorted((span for span in spans if span.kind == "score" and span.outputs), key=_weight)
-    entries += [Entry(span.outputs[0], entries[-1].time) for span in scores]
+    entries += [TranscriptStep(span.outputs[0], entries[-1].time) for span in scores]
     for before, entry in pairwise(entries):
         entry.time = max(entry.time, before.time + timedelta(microseconds=1))
     return entries
@@ -48,7 +48,7 @@ def _weight(score: Span) -> tuple[object, ...]:
     return 1, score.start, step.content == "negative", score.span_id
 
 
-def _texts(steps: list[Step], event_type: str) -> list[str]:
+def _texts(steps: list[LoggedStep], event_type: str) -> list[str]:
     return [step.content for step in steps if step.event_type == event_type]
 
 
@@ -56,24 +56,26 @@ def _works_for(model: Span, tool: Span) -> bool:
     """Some instrumentations put an agent that serves as a tool beside the tool's span, and not under it."""
     if not tool.start <= model.start < model.end <= tool.end:
         return False
-    arguments = squeezed(as_text(decoded(tool.inputs[0].content)))
-    return any(squeezed(as_json(text)[1:-1]) in arguments for text in _texts(model.inputs, "user_input")[-1:])
+    arguments = without_spaces(as_text(decoded(tool.inputs[0].content)))
+    return any(without_spaces(as_json(text)[1:-1]) in arguments for text in _texts(model.inputs, "user_input")[-1:])
 
 
 def _is_same_call(earlier: Span, later: Span, key: str) -> bool:
     if later.start >= earlier.end or earlier.usage[key] != later.usage[key]:
         return False
-    one, other = ([squeezed(step.content) for step in span.inputs[-1:] + span.outputs] for span in (earlier, later))
+    one, other = (
+        [without_spaces(step.content) for step in span.inputs[-1:] + span.outputs] for span in (earlier, later)
+    )
     return one == other
 
 
-class _Weaver:
-    """Model and tool spans tell what happened. A run, the outermost span with a question, tells what the user said."""
+class _Assembler:
+    """Model and tool spans give the agent's steps. A run, the outermost span with a question, gives the user's."""
 
     def __init__(self, spans: list[Span]) -> None:
         self.spans = spans
         self.transcript = Transcript()
-        self.calls: dict[str, Entry] = {}
+        self.calls: dict[str, TranscriptStep] = {}
         by_id = {span.span_id: span for span in spans}
         self.above: dict[str, dict[str, Span]] = {}
         for span in spans:
@@ -101,7 +103,7 @@ class _Weaver:
             moments.append((run.start, run.start, partial(self.open, run, models)))
         for span in self.models:
             moments.append((span.start, span.end, partial(self.call_model, span, run_of.get(span.span_id))))
-        tools = [span for span in self.spans if span.kind == "tool" and not self.is_echo(span)]
+        tools = [span for span in self.spans if span.kind == "tool" and not self.is_duplicate(span)]
         moments += [(span.start, span.end, partial(self.start_tool, span)) for span in tools]
         inner_first = sorted(tools, key=lambda span: -len(self.above[span.span_id]))
         moments += [(span.end, span.end, partial(self.end_tool, span)) for span in inner_first]
@@ -112,7 +114,7 @@ class _Weaver:
             act()
         return self.transcript
 
-    def attach_usage(self, entries: list[Entry]) -> None:
+    def attach_usage(self, entries: list[TranscriptStep]) -> None:
         """A call's usage goes to the first step that it put out or, where none is kept, to the step before its end."""
         said = [entry for entry in entries if entry.step.event_type in ("llm_response", "tool_call", "error")]
         for key in ("usage", "cost", "model"):
@@ -137,7 +139,7 @@ class _Weaver:
         return kept
 
     def runs(self) -> list[tuple[Span, list[Span]]]:
-        """Each run with its model calls. Beside model calls, a span that makes none is only plumbing."""
+        """Each run with its model calls. In a trace that has model calls, a span that makes none is no run."""
         models = [span for span in self.models if not self.in_tool(span)]
         leaves = {span.span_id for span in self.models}
         asked = {
@@ -149,27 +151,29 @@ class _Weaver:
         runs = [(run, [model for model in models if run.span_id in self.above[model.span_id]]) for run in outermost]
         return [(run, inner) for run, inner in runs if inner or not models]
 
-    def is_echo(self, tool: Span) -> bool:
-        """A second instrumentation's span for the same call."""
+    def is_duplicate(self, tool: Span) -> bool:
+        """Whether it is a second instrumentation's span for the same call."""
         outer = (span for span in self.above[tool.span_id].values() if span.kind == "tool")
         return any(span.inputs[0].tool_name == tool.inputs[0].tool_name for span in outer)
 
     @staticmethod
     def is_quoted(run: Span, models: list[Span]) -> bool:
         """Whether the run's input reached a model, which tells a user's question from a function's argument."""
-        question = squeezed(_texts(run.inputs, "user_input")[-1])
-        prompts = (squeezed(step.content) for model in models for step in model.inputs)
+        question = without_spaces(_texts(run.inputs, "user_input")[-1])
+        prompts = (without_spaces(step.content) for model in models for step in model.inputs)
         if len(question) < _SHORTEST_QUOTED_QUESTION:
             return question in prompts
         return any(question in prompt for prompt in prompts)
 
     def open(self, run: Span, models: list[Span]) -> None:
         prompts = [step for model in models for step in model.inputs]
-        self.transcript.recall([step for step in run.inputs + prompts if step.event_type == "system"][:1], run.start)
+        self.transcript.add_history(
+            [step for step in run.inputs + prompts if step.event_type == "system"][:1], run.start
+        )
         if self.is_quoted(run, models) or not _texts(prompts, "user_input"):
             # Some runs record as their input all that was said by their end.
             asked = max(at for at, step in enumerate(run.inputs) if step.event_type == "user_input")
-            self.transcript.recall(run.inputs[: asked + 1] if models else run.inputs, run.start)
+            self.transcript.add_history(run.inputs[: asked + 1] if models else run.inputs, run.start)
 
     def call_model(self, span: Span, run: Span | None) -> None:
         inputs, outputs = span.inputs, span.outputs
@@ -181,23 +185,23 @@ class _Weaver:
             )
         elif run:
             inputs = self.without_prompts(inputs, _texts(run.inputs, "user_input"))
-        self.transcript.recall(inputs, span.start)
-        self.transcript.say(outputs, span.end)
+        self.transcript.add_history(inputs, span.start)
+        self.transcript.add_output(outputs, span.end)
         if span.error and not self.in_tool(span):
-            self.transcript.add(Step("error", span.error), span.end)
+            self.transcript.add(LoggedStep("error", span.error), span.end)
 
-    def without_prompts(self, history: list[Step], asked: list[str]) -> list[Step]:
+    def without_prompts(self, history: list[LoggedStep], asked: list[str]) -> list[LoggedStep]:
         """An agent sends its templates in the user's name. Keep what the user said, in place of what quotes it."""
-        known = set(map(squeezed, asked))
-        quoted = squeezed(asked[-1]) not in map(squeezed, _texts(history, "user_input"))
-        own = {entry.step.content for entry in self.transcript.of("llm_response") if entry.witnessed}
+        known = set(map(without_spaces, asked))
+        quoted = without_spaces(asked[-1]) not in map(without_spaces, _texts(history, "user_input"))
+        own = {entry.step.content for entry in self.transcript.of("llm_response") if entry.observed}
         kept = []
         for before, step, after in zip([None, *history], history, [*history[1:], None], strict=False):
             replies = before and before.event_type == "llm_response"
             was_answered = after and after.event_type == "llm_response" and after.content not in own
-            if step.event_type != "user_input" or squeezed(step.content) in known:
+            if step.event_type != "user_input" or without_spaces(step.content) in known:
                 kept.append(step)
-            elif quoted and squeezed(asked[-1]) in squeezed(step.content):
+            elif quoted and without_spaces(asked[-1]) in without_spaces(step.content):
                 kept.append(replace(step, content=asked[-1]))
                 quoted = False
             elif replies or was_answered:
@@ -205,27 +209,27 @@ class _Weaver:
         return kept
 
     def start_tool(self, span: Span) -> None:
-        self.calls[span.span_id] = self.transcript.execute(span.inputs[0], span.start)
+        self.calls[span.span_id] = self.transcript.claim_call(span.inputs[0], span.start)
 
     def end_tool(self, span: Span) -> None:
         [result] = span.outputs
-        self.transcript.answer(
+        self.transcript.add_result(
             self.calls[span.span_id], replace(result, content=result.content or span.error), span.end
         )
 
     def close(self, run: Span, models: list[Span]) -> None:
-        """The run's output settles which response the user got."""
+        """Keep as the last response the one that the run put out, since the user got that one."""
         transcript = self.transcript
         answer = run.outputs[-1] if run.outputs and run.outputs[-1].event_type == "llm_response" else None
         if not any(model.outputs for model in models):
-            transcript.recall(run.outputs, run.end)
+            transcript.add_history(run.outputs, run.end)
         elif answer:
-            own = [entry for entry in transcript.of("llm_response") if entry.witnessed and entry.time >= run.start]
-            if same := [entry for entry in own if squeezed(entry.step.content) == squeezed(answer.content)]:
+            own = [entry for entry in transcript.of("llm_response") if entry.observed and entry.time >= run.start]
+            if same := [entry for entry in own if without_spaces(entry.step.content) == without_spaces(answer.content)]:
                 asides = own[own.index(same[-1]) + 1 :]  # such as a title, or a guardrail's verdict
                 if transcript.of("user_input")[-1].time <= same[-1].time:
                     transcript.entries = [entry for entry in transcript.entries if entry not in asides]
             elif transcript.entries[-1].step.event_type != "llm_response":
                 transcript.add(answer, run.end)
         if run.error and not transcript.of("error"):
-            transcript.add(Step("error", run.error), run.end)
+            transcript.add(LoggedStep("error", run.error), run.end)

@@ -1,11 +1,11 @@
-"""An incoming event, checked and in one spelling, on its way to the store."""
+"""Validates incoming rows, and turns them into events to store."""
 
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time, timedelta
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, get_args
 from zlib import crc32
 
@@ -13,18 +13,9 @@ import orjson
 
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.hashing import content_id
-from loop_pipeline.ingest.values import (
-    as_id,
-    as_json,
-    as_text,
-    check_depth,
-    decoded,
-    snake_case,
-    snake_keys,
-    without_half_pairs,
-    zoned_time,
-)
-from loop_pipeline.ingest.writing.amendments import CONVERTED, amended, shaped
+from loop_pipeline.ingest import values
+from loop_pipeline.ingest.values import as_id, as_json, as_text, check_depth, decoded, snake_case, snake_keys
+from loop_pipeline.ingest.writing.metadata import BEFORE_THE_ID, converted, normalized
 from loop_pipeline.runs.call_text import parse_call
 from loop_pipeline.runs.events import EventType, Feedback
 from loop_pipeline.settings import Settings
@@ -34,12 +25,13 @@ _FEEDBACK = get_args(Feedback)
 _IDS = ("event_id", "trace_id", "turn_id", "tool_name", "user_id", "segment")
 _BLANK: dict[str, Any] = dict.fromkeys(_IDS, "") | dict.fromkeys(["event_type", "content", "metadata", "timestamp"])
 _get_ids = itemgetter(*_IDS)
+_get_hashed = attrgetter("trace_id", "turn_id", "event_type", "content", *_IDS[3:], "metadata", "timestamp")
 _SET_BY_THE_STORE = ("ingested_at", "position")  # an export of the table has them
 MAX_ID_LENGTH = 1024
 
 
 @dataclass
-class Draft:
+class NewEvent:
     """A row for `events`. What is empty here of id, turn and times is filled in when it is stored."""
 
     event_id: str
@@ -54,6 +46,8 @@ class Draft:
     timestamp: datetime | None
     ingested_at: datetime | None = None
     position: int = 0
+    _logged: "NewEvent | None" = None
+    """The event as it was logged, where it is stored in another form. orjson leaves this field out."""
 
     @property
     def unit_id(self) -> str:
@@ -62,56 +56,37 @@ class Draft:
             return self.trace_id
         return "document:" + (orjson.loads(self.metadata).get("document_key") or self.event_id)
 
-    def digest(self) -> str:
-        """A hash of what the sender gave."""
-        return content_id(
-            self.trace_id,
-            self.turn_id,
-            self.event_type,
-            self.content,
-            self.tool_name,
-            self.user_id,
-            self.segment,
-            self.metadata,
-            self.timestamp,
-        )
-
-    def has_checksum(self, checksum: int) -> bool:
-        return crc32(self.content.encode()) == checksum
-
-    def with_metadata(self, more: dict[str, Any]) -> "Draft":
-        """The event with more metadata, and the same digest."""
-        return Amended(self, self.content, orjson.loads(self.metadata) | more) if more else self
-
-
-@dataclass(init=False)
-class Amended(Draft):
-    """Stored in another form than it was logged in. It is known by the logged one, which may be stored already."""
-
-    def __init__(self, logged: Draft, content: str, metadata: dict[str, Any]) -> None:
-        vars(self).update(vars(logged))
-        self.content, self.metadata = content, as_json(metadata, sort=True)
-        self._logged = logged  # orjson leaves out what starts with an underscore
+    @property
+    def key(self) -> str:
+        """What the table `forgotten` knows this one event by."""
+        return f"{self.trace_id} {self.event_id}"
 
     def digest(self) -> str:
-        return self._logged.digest()
+        """A hash of what the sender gave, so it stays the same when a release stores the event in a better form."""
+        return content_id(*_get_hashed(self._logged or self))
 
     def has_checksum(self, checksum: int) -> bool:
-        return super().has_checksum(checksum) or self._logged.has_checksum(checksum)
+        return checksum in (crc32(self.content.encode()), self._logged and crc32(self._logged.content.encode()))
+
+    def stored_as(self, content: str, metadata: dict[str, Any]) -> "NewEvent":
+        return replace(self, content=content, metadata=as_json(metadata, sort=True), _logged=self._logged or self)
+
+    def with_metadata(self, more: dict[str, Any]) -> "NewEvent":
+        return self.stored_as(self.content, orjson.loads(self.metadata) | more) if more else self
 
 
-class Gap(Draft):
+class RejectedInput(NewEvent):
     """Stands for a user input that was rejected. It is not stored, but keeps its answer out of the turn before."""
 
 
-def gap_for(line: int, record: object) -> list[tuple[int, Draft]]:
-    """A gap, if a bad row or a broken line of JSON can still be told to be a user input of some trace."""
+def rejected_input(line: int, record: object) -> list[tuple[int, NewEvent]]:
+    """One, if a bad row or a broken line of JSON still shows that it is a user input of some trace."""
     if isinstance(record, str):
         record = dict(re.findall(r'"(trace_id|event_type)"\s*:\s*"?([^",}]*)', record))
     with suppress(InvalidInput):
         row = snake_keys(record) if isinstance(record, dict) else {}
         if _event_type(row.get("event_type")) == "user_input" and (trace_id := _id("trace_id", row.get("trace_id"))):
-            return [(line, Gap("gap", trace_id, "", "user_input", "", "", "", "", "", None))]
+            return [(line, RejectedInput("rejected", trace_id, "", "user_input", "", "", "", "", "", None))]
     return []
 
 
@@ -120,8 +95,8 @@ def derived_id(digest: str, occurrence: int) -> str:
     return f"{digest}-{occurrence}" if occurrence else digest
 
 
-class Checker:
-    """Turns rows into drafts, or raises `InvalidInput`."""
+class Validator:
+    """Turns rows into events, or raises `InvalidInput`."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -130,7 +105,7 @@ class Checker:
         self.end = datetime.combine(datetime.now(UTC).date() + timedelta(days=2), time(), UTC)
         self.surely_small = min(settings.max_event_bytes // 4, 100_000)
 
-    def check(self, row: Mapping[str, Any]) -> Draft:
+    def check(self, row: Mapping[str, Any]) -> NewEvent:
         # This runs for each of millions of rows, so one that is already tidy takes the short way.
         fields = {**_BLANK, **row}
         if len(fields) > len(_BLANK):
@@ -159,19 +134,19 @@ class Checker:
         if len(content) + len(metadata) > self.surely_small or not content.isascii():
             content = self._storable(content, metadata)
 
-        timestamp, offset = zoned_time(fields["timestamp"]), None
+        timestamp, offset = values.zoned_time(fields["timestamp"]), None
         if timestamp and timestamp.tzinfo is not UTC:
             timestamp, offset = timestamp.astimezone(UTC), timestamp.utcoffset()
         if timestamp and not self.earliest <= timestamp < self.end:
             raise self._outside_partitions(timestamp)
-        draft = Draft(
+        event = NewEvent(
             event_id, trace_id, turn_id, event_type, content, tool_name, user_id, segment, metadata, timestamp
         )
-        if amendment := amended(event_type, content, metadata):
-            draft = Amended(draft, *amendment)
+        if other_form := normalized(event_type, content, metadata):
+            event = event.stored_as(*other_form)
         if offset and event_type == "user_input":
-            return draft.with_metadata({"utc_offset": offset // timedelta(minutes=1)})
-        return draft
+            return event.with_metadata({"utc_offset": offset // timedelta(minutes=1)})
+        return event
 
     def _content(self, content: object) -> str:
         if content is None or content != content:
@@ -186,8 +161,8 @@ class Checker:
                 return "{}"
             if not isinstance(metadata, Mapping):
                 raise InvalidInput("metadata must be a JSON object")
-        if not CONVERTED.keys().isdisjoint(metadata):
-            metadata = shaped(metadata, CONVERTED)
+        if not BEFORE_THE_ID.keys().isdisjoint(metadata):
+            metadata = converted(metadata, BEFORE_THE_ID)
         try:
             text = as_json(metadata, sort=True)
         except InvalidInput:
@@ -201,7 +176,7 @@ class Checker:
         try:
             size, limit = len(content.encode()) + len(metadata.encode()), self.settings.max_event_bytes
         except UnicodeEncodeError:
-            return self._storable(without_half_pairs(content), metadata)
+            return self._storable(values.without_half_pairs(content), metadata)
         if size > limit:
             raise InvalidInput(f"the event has {size:,} bytes, and LOOP_MAX_EVENT_BYTES allows {limit:,}")
         return content
@@ -229,7 +204,7 @@ def _renamed(row: Mapping[str, Any]) -> dict[str, Any]:
         if name in _BLANK:
             fields[name] = value
         elif name not in _SET_BY_THE_STORE and value not in (None, ""):
-            extra[name if name in CONVERTED else key] = value
+            extra[name if name in BEFORE_THE_ID else key] = value
     metadata = decoded(fields.get("metadata") or {})
     if extra and isinstance(metadata, Mapping):
         fields["metadata"] = {**extra, **metadata}
