@@ -1,4 +1,4 @@
-"""What came of a set of searches, added up per user, or per conversation where the user is unknown."""
+"""What came of a set of searches, added up per user, or per conversation where the user is unknown or the default."""
 
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -32,7 +32,7 @@ FROM (
             AND ({other_than:String} = '' OR rag_config_version NOT IN ('', {other_than:String}))
         GROUP BY key, trace_id, turn_id
     )
-    GROUP BY key, user, if(user = '', trace_id, '')
+    GROUP BY key, user, if(user IN ('', {default_user:String}), trace_id, '')
 )
 GROUP BY key
 """
@@ -58,9 +58,14 @@ class Sample:
     def of(cls, units: list[list[float]]) -> "Sample":
         return cls(*np.array(units, dtype=float).reshape(-1, 9).T)
 
+    def bounded(self) -> "Sample":
+        """With no unit weighing more than the third heaviest does, so that one account cannot sway the totals."""
+        shares = np.minimum(np.sort([1, 1, 1, *self.turns])[-3] / self.turns, 1)
+        return Sample(*(counts * shares for counts in vars(self).values()))
+
     def totals(self) -> "Totals":
         counts = (self.turns, self.rated, self.accepted, self.regenerated, self.searched)
-        turns, rated, accepted, regenerated, searched = (int(count.sum()) for count in counts)
+        turns, rated, accepted, regenerated, searched = (round(count.sum()) for count in counts)
         return Totals(turns, rated, accepted, regenerated, searched, round(float(self.hits.sum()), 3))
 
 
@@ -92,9 +97,13 @@ class Slice:
 
 
 def read_sample(store: Store, searches: Slice) -> Sample:
-    rows = store.query(_SAMPLES, by_segment=False, **asdict(searches))
-    return Sample.of(rows[0]["units"] if rows else [])
+    return _read(store, searches, by_segment=False).get("") or Sample.of([])
 
 
 def read_by_segment(store: Store, searches: Slice) -> dict[str, Sample]:
-    return {row["key"]: Sample.of(row["units"]) for row in store.query(_SAMPLES, by_segment=True, **asdict(searches))}
+    return _read(store, searches, by_segment=True)
+
+
+def _read(store: Store, searches: Slice, by_segment: bool) -> dict[str, Sample]:
+    rows = store.query(_SAMPLES, by_segment=by_segment, default_user=store.settings.default_user, **asdict(searches))
+    return {row["key"]: Sample.of(row["units"]) for row in rows}

@@ -4,7 +4,7 @@ The query is embedded while the store is checked for changes. The indexes then n
 ranked under a config.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,12 +19,12 @@ from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.audience import Audience
 from loop_pipeline.search.config.model import Space
-from loop_pipeline.search.config.serving import RagConfig, serving_config
+from loop_pipeline.search.config.serving import RagConfig, serving_config, trial_unit
 from loop_pipeline.search.follow_ups import message_before
-from loop_pipeline.search.indexes.index import View
+from loop_pipeline.search.indexes.index import IndexView
 from loop_pipeline.search.ranking.hits import Hit, Mode, Ranking, rank
 from loop_pipeline.search.ranking.keywords import KeywordQuery
-from loop_pipeline.search.ranking.pool import Pool, Turn, gather
+from loop_pipeline.search.ranking.pool import Pool, QueryText, gather
 from loop_pipeline.search.ranking.similarity import chance_level, nonsense_vector
 from loop_pipeline.search.snapshots import Snapshot, SnapshotReader
 from loop_pipeline.settings import Settings
@@ -34,7 +34,6 @@ from loop_pipeline.text.masking import mask
 __all__ = ["MAX_TOP_K", "Hit", "Mode", "PrivateHit", "Retrieval", "Searcher"]
 
 MAX_TOP_K = 1000
-_SUGGESTIONS = 20
 
 
 class PrivateHit(Hit):
@@ -58,19 +57,15 @@ class _Prepared:
     """A query, made ready for one snapshot and audience."""
 
     snapshot: Snapshot
-    view: View
+    view: IndexView
     mode: Mode
-    turns: list[Turn]
+    texts: list[QueryText]
     chance: float
 
-    def pool(self, top_k: int, tags: Sequence[str], among: set[str] | None = None) -> Pool:
-        feedback, vector = self.snapshot.feedback, self.turns[0].vector
-        suggested = feedback.suggest(vector, _SUGGESTIONS) if feedback and vector is not None else []
-        view = self.view.filtered(tags, among)
-        return gather(view, self.turns, self.chance, suggested, top_k)
-
-    def ranking(self, pool: Pool, config: RagConfig, user_id: str) -> Ranking:
-        return rank(pool, self.mode, config, self.snapshot.feedback, user_id)
+    def pool(self, viewer: Viewer | None, top_k: int, tags: Sequence[str], among: Set[str] | None = None) -> Pool:
+        """With no viewer, feedback has no part in it."""
+        feedback = viewer and self.snapshot.feedback_for(viewer)
+        return gather(self.view.filtered(tags, among), self.texts, self.chance, feedback, top_k)
 
 
 class Searcher:
@@ -122,10 +117,10 @@ class Searcher:
         previous = message_before(self._store, trace_id, turn_id, query) if previous is None else previous
         viewer = Viewer.of(self._settings, user_id, trace_id, segment)
         prepared = self._prepare(query, previous, mode, Audience.of(viewer), check)
-        config = config or prepared.snapshot.configs.choose(segment, user_id or trace_id)
+        config = config or prepared.snapshot.configs.choose(segment, trial_unit(self._settings, user_id, trace_id))
         top_k, tags = top_k or config.top_k, config.tag_filter if tags is None else tags
-        pool = prepared.pool(top_k, tags, set(entries_in(self._store, topic)) if topic else None)
-        ranking = prepared.ranking(pool, config.model_copy(update={"top_k": top_k}), viewer.owner)
+        pool = prepared.pool(viewer, top_k, tags, entries_in(self._store, topic) if topic else None)
+        ranking = rank(pool, mode, config.model_copy(update={"top_k": top_k}))
         hits = ranking.hits()
 
         overridden = {
@@ -162,10 +157,10 @@ class Searcher:
         self._check(query, previous, mode, tags, top_k, user_id, segment)
         audience = Audience.withheld_from(Viewer.of(self._settings, user_id))
         prepared = self._prepare(query, previous, mode, audience, self._snapshots.check())
-        config = prepared.snapshot.configs.choose(segment, user_id)
+        config = prepared.snapshot.configs.choose(segment, trial_unit(self._settings, user_id, ""))
         config = config.model_copy(update={"top_k": top_k or config.top_k})
-        pool = prepared.pool(config.top_k, config.tag_filter if tags is None else tags)
-        ranking = rank(pool, mode, config, None, "")
+        pool = prepared.pool(None, config.top_k, config.tag_filter if tags is None else tags)
+        ranking = rank(pool, mode, config)
         hits = zip(ranking.hits(), ranking.places, strict=False)
         return [PrivateHit(**dict(hit), owner=pool.entry(place).owner) for hit, place in hits]
 
@@ -176,8 +171,8 @@ class Searcher:
         prepared = self._prepare(query, "", "hybrid", Audience.of(viewer), self._snapshots.check())
         top_k = max((config.top_k for config in configs), default=1)
         filters = {tuple(config.tag_filter) for config in configs}
-        pools = {tags: prepared.pool(top_k, tags) for tags in filters}
-        return [prepared.ranking(pools[tuple(config.tag_filter)], config, viewer.owner).hits() for config in configs]
+        pools = {tags: prepared.pool(viewer, top_k, tags) for tags in filters}
+        return [rank(pools[tuple(config.tag_filter)], "hybrid", config).hits() for config in configs]
 
     def _check(
         self, query: str, previous: str, mode: str, tags: Sequence[str] | None, top_k: int | None, *names: str
@@ -204,8 +199,8 @@ class Searcher:
 
     def _prepare(self, query: str, previous: str, mode: Mode, audience: Audience, check: Future[Snapshot]) -> _Prepared:
         """Embeds with the model of the last search while the check runs, and again should the model have changed."""
-        texts, last = [query, previous] if previous.strip() else [query], self._snapshots.last
-        masked = texts if mode == "keyword" else list(map(mask, texts))  # as entries and votes are
+        given, last = [query, previous] if previous.strip() else [query], self._snapshots.last
+        masked = given if mode == "keyword" else list(map(mask, given))  # as entries and votes are
         embedded: dict[Space, tuple[list[np.ndarray], np.ndarray]] = {}
         if mode != "keyword" and last and last.index.has_vectors:
             try:
@@ -215,11 +210,13 @@ class Searcher:
                     raise
         snapshot = check.result()
         view = snapshot.index.seen_by(audience)
-        keywords = [None if mode == "vector" else KeywordQuery(text, view) for text in texts]
+        keywords = [None if mode == "vector" else KeywordQuery(text, view) for text in given]
         if mode == "keyword" or not view.chunks:
-            return _Prepared(snapshot, view, mode, list(map(Turn, masked, keywords, repeat(None))), chance=0)
+            return _Prepared(snapshot, view, mode, list(map(QueryText, masked, keywords, repeat(None))), chance=0)
         vectors, nonsense = embedded.get(snapshot.space) or self._embed(masked, snapshot.space)
-        return _Prepared(snapshot, view, mode, list(map(Turn, masked, keywords, vectors)), chance_level(nonsense, view))
+        return _Prepared(
+            snapshot, view, mode, list(map(QueryText, masked, keywords, vectors)), chance_level(nonsense, view.centre)
+        )
 
     def _embed(self, texts: list[str], space: Space) -> tuple[list[np.ndarray], np.ndarray]:
         """The texts' vectors, and the model's vector for nonsense."""

@@ -1,4 +1,4 @@
-"""All that a search needs of the store, behind one question to ClickHouse: has any of it changed?"""
+"""The configs, index and feedback that a search uses. One query to ClickHouse tells whether they are up to date."""
 
 import threading
 import time
@@ -6,10 +6,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
 
-from loop_pipeline.search.audience import PRIVATE, SHARED, Audience
+from loop_pipeline.knowledge.visibility import Viewer
+from loop_pipeline.search.audience import Audience
 from loop_pipeline.search.config.model import Space, latest_space
 from loop_pipeline.search.config.serving import ServingConfigs
 from loop_pipeline.search.feedback.model import FeedbackModel
+from loop_pipeline.search.feedback.votes import Votes
 from loop_pipeline.search.indexes.index import Index
 from loop_pipeline.search.indexes.updater import Updater
 from loop_pipeline.settings import Settings
@@ -18,7 +20,7 @@ from loop_pipeline.store.forgotten import count_erasures
 
 _SERVING = {"config_log", "serving_models", "model_weights"}
 _INDEXED = {"knowledge_entries", "entry_vectors", "forgotten"}
-_WATCHED = {*_SERVING, *_INDEXED, *FeedbackModel.TABLES}
+_WATCHED = {*_SERVING, *_INDEXED, "query_votes"}
 _TRUST_SECONDS = 60  # after which the tables are looked at even so, in case two changes cancelled out
 
 
@@ -27,7 +29,12 @@ class Snapshot:
     configs: ServingConfigs
     space: Space
     index: Index
-    feedback: FeedbackModel | None
+    votes: Votes
+    feedback: dict[str, FeedbackModel]
+    """Under "", fitted on the shared entries. Under the default user's name, on all that this user sees."""
+
+    def feedback_for(self, viewer: Viewer) -> FeedbackModel | None:
+        return self.feedback.get(viewer.owner) or self.feedback.get("")
 
 
 class SnapshotReader:
@@ -76,20 +83,20 @@ class SnapshotReader:
             configs = ServingConfigs.read(self._store, self._settings)
             space = latest_space(self._store, self._model or configs.model)
         if last and last.space.name == space.name:
-            feedback = last.feedback
+            votes, feedback = last.votes, dict(last.feedback)
         else:
-            feedback = FeedbackModel(space.name, self._votes_before) if self._learning else None
-            changed = set(sizes)
+            votes, feedback, changed = Votes(space.name, self._votes_before), {}, set(sizes)
         updater = self._updaters.get(space.name) or Updater(self._store, self._settings, space.name)
         self._updaters = {space.name: updater}
         if "forgotten" in changed:
             self._erasures = count_erasures(self._store)
         if changed & _INDEXED:
             updater.update(self._erasures)
-        index = updater.index
-        if feedback and changed - _SERVING:
-            feedback = feedback.refreshed(
-                self._store, index.seen_by(Audience((SHARED, PRIVATE))), not changed.isdisjoint(feedback.TABLES)
-            )
-        self._sizes, self.last = sizes, Snapshot(configs, space, index, feedback)
+        if self._learning and changed - _SERVING:
+            votes = votes.refreshed(self._store) if "query_votes" in changed else votes
+            for viewer in {Viewer(), Viewer.of(self._settings)}:
+                entries, model = updater.index.seen_by(Audience.of(viewer)), feedback.get(viewer.owner)
+                if not (model and model.is_current(votes, entries)):
+                    feedback[viewer.owner] = FeedbackModel.fit(self._store, votes, entries, viewer.owner)
+        self._sizes, self.last = sizes, Snapshot(configs, space, updater.index, votes, feedback)
         return self.last

@@ -30,12 +30,13 @@ WHERE created_at >= {since:DateTime64(6, 'UTC')} AND created_at < {until:DateTim
 """
 _COUNTS = f"""
 SELECT count() AS total,
-    countIf(ingested_at > (SELECT max(replayed_at) FROM replays WHERE segment = {{line:String}})) AS new
+    countIf(revision > (SELECT max(replayed_at) FROM replays WHERE segment = {{line:String}})) AS new
 {_LOGGED}
 """
 _SEARCHES = f"""
-SELECT query, user_id, trace_id, segment, if(user_id = '', trace_id, user_id) AS unit, retrieved_ids, used_ids,
-    created_at, arrayMax(retrieved_scores) AS score, ifNull(2 * accepted - 1, 0) AS verdict,
+SELECT query, user_id, trace_id, segment, retrieved_ids, used_ids, created_at,
+    if(user_id IN ('', {{default_user:String}}), trace_id, user_id) AS unit,
+    arrayMax(retrieved_scores) AS score, ifNull(2 * accepted - 1, 0) AS verdict,
     row_number() OVER (ORDER BY created_at DESC, trace_id, metric_id) <= {_RECENT} AS recent
 {_LOGGED}
 QUALIFY recent OR verdict != 0 AND row_number() OVER (
@@ -61,7 +62,7 @@ class _Search:
 
 
 def propose_by_replay(store: Store, line: Line, served_by: str, settings: Settings) -> Proposal | None:
-    """One value at a time, and only once enough searches have come since the last replay."""
+    """One value at a time, and only once enough searches have come, or been rated, since the last replay."""
     active = line.active
     alike = [
         name
@@ -73,7 +74,9 @@ def propose_by_replay(store: Store, line: Line, served_by: str, settings: Settin
     counts = store.query(_COUNTS, line=line.head.segment, **logged)[0]
     if counts["new"] < max(settings.replay_min_searches, _NEW_SHARE * counts["total"]):
         return None
-    replay = _Replay(store, line, store.rows(_Search, _SEARCHES, **logged), settings)
+    replay = _Replay(
+        store, line, store.rows(_Search, _SEARCHES, default_user=settings.default_user, **logged), settings
+    )
     proposal = replay.threshold() or replay.keyword_weight() or replay.top_k()
     store.insert("replays", [{"segment": line.head.segment, "replayed_at": line.now}])
     return proposal

@@ -107,7 +107,7 @@ def _try_change(store: Store, line: Line, served_by: str, settings: Settings) ->
     head, now = line.head, line.now
     since = max(head.since, now - timedelta(settings.tuning_window_days))
     if not (proposal := propose_by_replay(store, line, served_by, settings)):
-        seen = read_sample(store, line.searches(since, version=served_by)).totals()
+        seen = read_sample(store, line.searches(since, version=served_by)).bounded().totals()
         if not (proposal := propose(line.active, seen, line.memory(settings.tuning_memory_days), settings)):
             return None
     evidence = orjson.dumps({"version": served_by, **proposal.evidence}).decode()

@@ -55,7 +55,12 @@ class ServingConfigs:
 def serving_config(
     store: Store, settings: Settings, *, segment: str = "", user_id: str = "", trace_id: str = ""
 ) -> RagConfig:
-    return ServingConfigs.read(store, settings).choose(segment, user_id or trace_id)
+    return ServingConfigs.read(store, settings).choose(segment, trial_unit(settings, user_id, trace_id))
+
+
+def trial_unit(settings: Settings, user_id: str, trace_id: str) -> str:
+    """What is assigned to a version: the user, or the conversation where the user is unknown or the default."""
+    return trace_id if user_id in ("", settings.default_user) else user_id
 
 
 def in_trial(version: str, share: float, unit: str) -> bool:

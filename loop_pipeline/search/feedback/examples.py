@@ -2,30 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from loop_pipeline.search.feedback.votes import Vote
+
 _REWORDING = 0.92  # the cosine from which two anonymous queries are taken for one person's
 _PADDED = 0.7  # the same, for two that differ only in terms which no other query has, such as a counter
+_LEAST_BUDGET = 3  # thumbs, which any voter may weigh in all
 _COMPARED = 256  # the latest queries of an entry, which bounds the time that this takes
 
 
-@dataclass(frozen=True, slots=True)
-class Vote:
-    query_hash: str
-    user_id: str
-    knowledge_ids: list[str]
-    vote: int
-    """1 or -1, or 0 for a search that found nothing."""
-    vector: np.ndarray
-    terms: list[int]
-    created_at: datetime
-
-
 @dataclass(frozen=True)
-class Examples:
+class WeightedVotes:
     """Parallel arrays, with an element for each voter, query and entry. Queries and entries go by their numbers."""
 
     voters: np.ndarray
@@ -33,53 +23,56 @@ class Examples:
     entries: np.ndarray
     weights: np.ndarray
 
-    def capped(self) -> "Examples":
-        """With each voter's weights on an entry adding up to 1 at most."""
+    def capped(self) -> "WeightedVotes":
+        """A voter weighs at most 1 on an entry, and in all no more than the third heaviest voter does."""
         _, pairs = np.unique(self.voters << 32 | self.entries, return_inverse=True)
-        totals = np.bincount(pairs, self.weights)[pairs]
-        return Examples(self.voters, self.queries, self.entries, self.weights / np.maximum(totals, 1))
+        weights = self.weights / np.maximum(np.bincount(pairs, self.weights)[pairs], 1)
+        totals = np.bincount(self.voters, weights, minlength=3)
+        budget = max(np.sort(totals)[-3], _LEAST_BUDGET)
+        return replace(self, weights=weights / np.maximum(totals[self.voters] / budget, 1))
 
-    def __add__(self, other: "Examples") -> "Examples":
-        return Examples(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+    def __add__(self, other: "WeightedVotes") -> "WeightedVotes":
+        return WeightedVotes(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
-    def only(self, voters: np.ndarray) -> "Examples":
+    def only(self, voters: np.ndarray) -> "WeightedVotes":
         """Those of the voters that this mask keeps."""
-        return Examples(*(column[voters[self.voters]] for column in vars(self).values()))
+        return WeightedVotes(*(column[voters[self.voters]] for column in vars(self).values()))
 
     def totals(self, entries: int) -> np.ndarray:
         return np.bincount(self.entries, self.weights, entries)
 
 
 @dataclass(frozen=True)
-class Tally:
+class VoteTally:
     """What the votes say, once those for and against an entry on one query have cancelled out."""
 
     ids: list[str]
     queries: list[Vote]
     """A vote on each distinct query, the latest first."""
-    accepted: Examples
-    rejected: Examples
+    accepted: WeightedVotes
+    rejected: WeightedVotes
     named: np.ndarray
     """By voter, whether it is a user."""
     unanswered: dict[int, int]
     """The queries for which no entry was accepted, the latest first, each with a voter who asked it."""
 
     @classmethod
-    def of(cls, votes: Iterable[Vote], centre: np.ndarray, pool_anonymous_from: int) -> "Tally":
+    def of(cls, votes: Iterable[Vote], centre: np.ndarray, pool_from: int | None) -> "VoteTally":
         """A voter is a user, or all anonymous users together.
 
-        While fewer than `pool_anonymous_from` users have voted, there is little else to learn from, and each anonymous
-        query is a voter, with its rewordings. `centre` is what all texts' vectors have in common.
+        While fewer than `pool_from` users have voted, there is little else to learn from, and each anonymous
+        conversation is a voter, together with those that repeat its query. `centre` is what all vectors have in common.
         """
         latest = sorted(votes, key=lambda vote: (vote.created_at, vote.query_hash, vote.user_id), reverse=True)
-        is_pooled = len({vote.user_id for vote in latest if vote.user_id and vote.vote}) >= pool_anonymous_from
+        is_pooled = pool_from is not None and len({vote.user_id for vote in latest if vote.vote} - {""}) >= pool_from
         askers = {} if is_pooled else _askers([vote for vote in latest if not vote.user_id], centre)
+        in_trace: dict[str, str] = {}
         ids: dict[str, int] = {}
         voters: dict[tuple[str, str], int] = {}
         queries: dict[str, tuple[int, int, Vote]] = {}
         cast: defaultdict[tuple[int, int], Counter[int]] = defaultdict(Counter)
         for vote in latest:
-            asker = "" if vote.user_id else askers.get(vote.query_hash, "")
+            asker = "" if vote.user_id else in_trace.setdefault(vote.trace_id, askers.get(vote.query_hash, ""))
             voter = voters.setdefault((vote.user_id, asker), len(voters))
             query, _, _ = queries.setdefault(vote.query_hash, (len(queries), voter, vote))
             for entry in vote.knowledge_ids:
@@ -118,6 +111,6 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
 
 
-def _examples(rows: Sequence[tuple[int, int, int, float]]) -> Examples:
+def _examples(rows: Sequence[tuple[int, int, int, float]]) -> WeightedVotes:
     voters, queries, entries, weights = np.array(rows, float).reshape(-1, 4).T
-    return Examples(voters.astype(np.int64), queries.astype(np.int64), entries.astype(np.int64), weights)
+    return WeightedVotes(voters.astype(np.int64), queries.astype(np.int64), entries.astype(np.int64), weights)

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from loop_pipeline.search.feedback.examples import Vote
-from loop_pipeline.search.feedback.votes import term_hashes
+from loop_pipeline.search.feedback.votes import Vote, term_hashes
 from loop_pipeline.store import Store
 
 _ENTRIES = "SELECT knowledge_id, text, status, replaced_by FROM knowledge_history WHERE knowledge_id IN ids"

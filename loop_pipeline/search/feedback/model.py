@@ -1,162 +1,131 @@
-"""The votes of one embedding model in memory, and how the profiles fitted to them move a search's evidence."""
+"""What the votes teach about the entries of one audience, and how that moves a search's evidence."""
 
-from collections.abc import Iterable
-from copy import copy
-from dataclasses import replace
-from datetime import datetime
-from typing import Any
+import time
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loop_pipeline.search.candidates import Candidates, EntryVectors
-from loop_pipeline.search.feedback.examples import Tally, Vote, unit
-from loop_pipeline.search.feedback.follower import Follower, Table
+from loop_pipeline.search.feedback.examples import VoteTally, unit
 from loop_pipeline.search.feedback.inheritance import inherit, read_successors
-from loop_pipeline.search.feedback.profiles import Constants, Profiles, fit_profiles
-from loop_pipeline.search.feedback.votes import term_hashes
-from loop_pipeline.search.packing import unpack
+from loop_pipeline.search.feedback.profiles import Profiles, fit_profiles
+from loop_pipeline.search.feedback.votes import Votes, term_hashes
+from loop_pipeline.search.indexes.index import IndexView
 from loop_pipeline.store import Store
 
-_VOTES: Table[dict[str, Any]] = Table(
-    "query_votes",
-    dict,
-    "concat(query_hash, metric_id) AS key, query_hash, user_id, knowledge_ids, vote, vector, terms, created_at",
-    key="concat(query_hash, metric_id)",
-    condition="model = {model:String}",
-)
-_SLOW_FIT, _WORTH_A_FIT = 10_000, 0.01  # from so many votes, new ones wait until they are this share of all
-_ONE_VOTER = 1.01
+# Chosen on held-out queries, as docs/benchmarks/learning.md describes.
+_TERM_SHARE = 0.3  # of a query's fit to a profile. The rest is the cosine with the centre.
+_FEW_EXAMPLES = 2.2  # a centre of n examples is noisy, which lowers its cosines by about sqrt(n / (n + this))
+_SLOPE = 1.52  # from fit to evidence
+_HALF_TRUST = 0.7  # with this many examples, a profile counts as much as the entry's text
+_MAX_LOSS = 0.3  # of evidence, for a query that does not fit the profile
+_REJECTION = 4  # from how much nearer a query is to the rejected ones than to the centre, to the evidence lost
+_LIKE_REJECTED = 0.65  # the least cosine at which a query is like the rejected ones
 _DISTINCT, _SAME = 0.75, 0.9  # cosines at which a query is not yet, and is, the one that a centre stands for
 _NEARLY = 0.1  # in evidence
+_ONE_VOTER = 1.01
+_SLOW_FIT, _REFIT_SECONDS = 10_000, 60  # from so many votes, new ones wait so long for the next fit
 
 
+@dataclass(frozen=True)
 class FeedbackModel:
-    """Never changes, so searches need no lock. With `before`, it knows only the searches made before then."""
+    """Immutable, so searches need no lock. Entries outside the view that it was fitted on have no part in it."""
 
-    TABLES = (_VOTES.name,)
-    constants = Constants()
+    profiles: Profiles | None
+    votes: Votes
+    present: dict[str, bool]
+    """For each entry that was voted on, and its successor: whether the view had it."""
+    fitted_at: float
 
-    def __init__(self, model: str, before: datetime | None = None) -> None:
-        self._before = before
-        self._follower = Follower(_VOTES, model)
-        self._votes: dict[str, Vote] = {}
-        self._waiting = 0
-        self._named: list[str] = []  # the entries that were voted on, and their successors
-        self._present = np.zeros(0, bool)
-        self._profiles: Profiles | None = None
-        self._numbers: dict[str, int] = {}
-
-    def refreshed(self, store: Store, entries: EntryVectors, votes_changed: bool = True) -> "FeedbackModel":
-        """With the votes and entries as they are now. A vote that was erased or changed never waits."""
-        new = copy(self)
-        new._follower, keys = self._follower.advance(store) if votes_changed else (self._follower, set())
-        if keys:
-            new._votes = {key: vote for key, vote in self._votes.items() if key not in keys}
-            for rows in new._follower.read(store, keys):
-                new._votes.update(self._parse(rows))
-        changed = [key for key in keys if not _same(self._votes.get(key), new._votes.get(key))]
-        new._waiting += len(changed)
-        can_wait = new._waiting < (_WORTH_A_FIT * len(new._votes) if len(new._votes) > _SLOW_FIT else 1)
-        undone = any(key in self._votes for key in changed)
-        if undone or not can_wait or (_are_present(self._named, entries) != self._present).any():
-            new._fit(store, entries)
-        return new
-
-    def _parse(self, rows: list[dict[str, Any]]) -> Iterable[tuple[str, Vote]]:
-        for row in rows:
-            if row["vector"] and not (self._before and row["created_at"] >= self._before):
-                yield row.pop("key"), Vote(**row | {"vector": unpack(row["vector"])[0]})
-
-    def _fit(self, store: Store, entries: EntryVectors) -> None:
-        votes = list(self._votes.values())
-        ids = sorted({entry for vote in votes for entry in vote.knowledge_ids})
-        gone = {entry for entry, present in zip(ids, _are_present(ids, entries), strict=True) if not present}
+    @classmethod
+    def fit(cls, store: Store, votes: Votes, entries: IndexView, own_user: str = "") -> "FeedbackModel":
+        """For a model that serves `own_user` alone, that user's votes count question by question."""
+        present = _present({entry for vote in votes.all for entry in vote.knowledge_ids}, entries)
+        gone = {entry for entry in present if not present[entry]}
         successors = read_successors(store, gone)
-        self._named = ids + sorted(successor.knowledge_id for successor in successors.values())
-        self._present, self._waiting = _are_present(self._named, entries), 0
-        absent = {entry for entry, present in zip(self._named, self._present, strict=True) if not present}
-        successors = {old: new for old, new in successors.items() if new.knowledge_id not in absent}
-        votes = [
-            vote
-            if gone.isdisjoint(vote.knowledge_ids)
-            else replace(vote, knowledge_ids=inherit(vote, gone, successors))
-            for vote in votes
-        ]
-        telling = [vote for vote in votes if vote.knowledge_ids or not vote.vote]
-        tally = Tally.of(telling, entries.centre, store.settings.pool_anonymous_from)
-        self._profiles = fit_profiles(tally, entries, self.constants) if tally.ids else None
-        self._numbers = {entry: number for number, entry in enumerate(self._profiles.ids if self._profiles else ())}
+        present |= _present({successor.knowledge_id for successor in successors.values()}, entries)
+        successors = {old: new for old, new in successors.items() if present[new.knowledge_id]}
+        current = (
+            replace(
+                vote,
+                knowledge_ids=inherit(vote, gone, successors),
+                user_id="" if vote.user_id == own_user else vote.user_id,
+            )
+            for vote in votes.all
+        )
+        pool_from = None if own_user else store.settings.pool_anonymous_from
+        tally = VoteTally.of(
+            (vote for vote in current if vote.knowledge_ids or not vote.vote), entries.centre, pool_from
+        )
+        return cls(fit_profiles(tally, entries) if tally.ids else None, votes, present, time.monotonic())
+
+    def is_current(self, votes: Votes, entries: IndexView) -> bool:
+        """Whether it can go on serving. A vote that was erased or changed never waits for the next fit."""
+        can_wait = len(votes.by_key) > _SLOW_FIT and time.monotonic() < self.fitted_at + _REFIT_SECONDS
+        if votes is not self.votes and not (can_wait and self.votes.by_key.keys() <= votes.by_key.keys()):
+            return False
+        return self.present == _present(set(self.present), entries)
 
     def suggest(self, query: np.ndarray, limit: int) -> list[str]:
         """The entries whose centres are nearest, in no order."""
-        if not (profiles := self._profiles):
+        if not (profiles := self.profiles):
             return []
         cosines, count = profiles.centres @ (query - profiles.origin), min(limit, len(profiles.ids))
         return [profiles.ids[number] for number in np.argpartition(cosines, -count)[-count:]]
 
-    def rescore(self, candidates: Candidates) -> np.ndarray:
-        """The evidence for each candidate, with feedback."""
-        if not self._profiles or not candidates.ids:
-            return candidates.evidence
-        numbers = np.array([self._numbers.get(entry, -1) for entry in candidates.ids])
-        return rescore(self._profiles, numbers, candidates, term_hashes(candidates.text), self.constants)
+    def rescore(self, text: str, vector: np.ndarray, ids: list[str], evidence: np.ndarray, cut: float) -> np.ndarray:
+        """The evidence of these entries for a masked query, with feedback. `cut` is the least evidence of a hit."""
+        return _rescore(self.profiles, term_hashes(text), vector, ids, evidence, cut) if self.profiles else evidence
 
 
-def rescore(
-    profiles: Profiles, numbers: np.ndarray, candidates: Candidates, terms: list[int], constants: Constants
+def _rescore(
+    profiles: Profiles, terms: list[int], vector: np.ndarray, ids: list[str], before: np.ndarray, cut: float
 ) -> np.ndarray:
-    """`numbers` are the candidates' places in `profiles`, or -1."""
-    query, before, known = unit(candidates.query - profiles.origin), candidates.evidence, numbers >= 0
+    numbers = np.array([profiles.numbers.get(entry, -1) for entry in ids])
+    query, known = unit(vector - profiles.origin), numbers >= 0
     counts = profiles.examples, profiles.supporters, profiles.opponents, profiles.named_opponents
     examples, supporters, opponents, named_opponents = (each[numbers] * known for each in counts)
 
-    def trust(count: np.ndarray) -> np.ndarray:
-        return count / (count + constants.half_trust)
-
     cosines = profiles.centres[numbers] @ query
-    fit = (1 - constants.term_share) * cosines + constants.term_share * profiles.term_match(terms)[numbers]
-    change = constants.slope * fit * np.sqrt(1 + constants.few_examples / (1 + examples)) - before
-    nearer_rejected = profiles.rejected[numbers] @ query - np.maximum(cosines, constants.rejection_reach)
+    fit = _SLOPE * ((1 - _TERM_SHARE) * cosines + _TERM_SHARE * profiles.term_match(terms)[numbers])
+    change = fit * np.sqrt(1 + _FEW_EXAMPLES / (1 + examples)) - before
+    nearer_rejected = profiles.rejected[numbers] @ query - np.maximum(cosines, _LIKE_REJECTED)
     # Where most thumbs are down, the few that are up are likely slips, and the profile is of another entry's queries.
     deserved = np.minimum(2 * (supporters + 1) / (supporters + opponents + 2), 1)
     # Whatever lowers an entry below its text takes a second voter.
     after = (
         before
-        + deserved * trust(examples) * np.maximum(change, 0)
-        - trust(_beyond(supporters, 1)) * np.clip(-change, 0, constants.max_loss)
-        - trust(_beyond(named_opponents, 1)) * constants.rejection * np.maximum(nearer_rejected, 0)
+        + deserved * _trust(examples) * np.maximum(change, 0)
+        - _trust(_beyond(supporters, 1)) * np.clip(-change, 0, _MAX_LOSS)
+        - _trust(_beyond(named_opponents, 1)) * _REJECTION * np.maximum(nearer_rejected, 0)
     )
 
-    # An entry that one voter vouches for may fill a gap, but not overtake a hit.
+    # An entry that one voter vouches for overtakes no hit.
     alone = (supporters < _ONE_VOTER) & (examples < 2)
     assured = np.where(alone, np.minimum(before, after), after)
-    if (lead := assured.max()) >= candidates.cut:
+    if (lead := assured.max()) >= cut:
         after = np.where(alone & (assured < lead), np.minimum(after, lead - 0.001), after)
 
     # An entry that about passes on its own text, and has had no chance to gather votes, gains as much as its rivals
     # do from queries that only resemble this one.
     gains = np.maximum(after - before, 0)
     from_resemblance = (gains * np.interp(cosines, (_DISTINCT, _SAME), (1, 0))).max()
-    passes = np.minimum(before, after) >= candidates.cut - _NEARLY
+    passes = np.minimum(before, after) >= cut - _NEARLY
     untried = 1 / (1 + _beyond(supporters, 2) + _beyond(opponents, 1) / 5) ** 2
-    return after + passes * untried * np.maximum(from_resemblance - gains, 0)
+    after += passes * untried * np.maximum(from_resemblance - gains, 0)
+
+    if before.max() >= cut:
+        return after
+    # No text answers the query, and perhaps nothing does. Only the thumbs up of a second voter can say otherwise.
+    return np.minimum(after, before + _trust(_beyond(supporters, 1)) * np.maximum(fit - before, 0))
+
+
+def _trust(count: np.ndarray) -> np.ndarray:
+    return count / (count + _HALF_TRUST)
 
 
 def _beyond(count: np.ndarray, first: int) -> np.ndarray:
     return np.maximum(count - first, 0)
 
 
-def _are_present(ids: list[str], entries: EntryVectors) -> np.ndarray:
-    return np.asarray(entries.vectors_of(ids).any(1)) if ids else np.zeros(0, bool)
-
-
-def _same(old: Vote | None, new: Vote | None) -> bool:
-    """A vote's row is written again whenever its conversation grows."""
-    if old is None or new is None:
-        return old is new
-    return (old.vote, old.knowledge_ids, old.user_id, old.terms) == (
-        new.vote,
-        new.knowledge_ids,
-        new.user_id,
-        new.terms,
-    )
+def _present(ids: set[str], entries: IndexView) -> dict[str, bool]:
+    return dict(zip(ids, entries.vectors_of(list(ids)).any(1).tolist(), strict=True))

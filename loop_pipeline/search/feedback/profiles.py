@@ -1,46 +1,24 @@
-"""Each entry's profile: the centre and the terms of the queries that it answers. docs/learning.md gives the method."""
+"""Each entry's profile: the centre and the terms of the queries that it answers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 
 import numpy as np
 from scipy import sparse
 
-from loop_pipeline.search.candidates import EntryVectors
-from loop_pipeline.search.feedback.examples import Examples, Tally, unit
+from loop_pipeline.search.feedback.examples import VoteTally, WeightedVotes, unit
+from loop_pipeline.search.indexes.index import IndexView
 
 _MAX_UNANSWERED = 2000  # the latest distinct ones, which bounds the time of a fit
 _RIVALS, _ROUNDS = 20, 10
 _STORE_CENTRE = 50  # weighs as much as the queries of this many entries
-
-
-@dataclass(frozen=True)
-class Constants:
-    """Chosen on held-out queries, as docs/benchmarks/learning.md describes."""
-
-    temperature: float = 0.07
-    """A lead of this much in cosine makes an entry e times as likely to be the one that a query wanted."""
-    no_entry: float = 0.35
-    """The cosine at which a query is as likely to have wanted an entry as none."""
-    thumb_down: float = 6
-    """What a rejection takes from the log-odds that its query wanted that entry."""
-    crowding: float = 0.1
-    """What an entry loses in cosine, when queries are shared out, for having e times the usual examples."""
-    term_share: float = 0.3
-    """Of the fit. The rest is the cosine with the centre."""
-    few_examples: float = 2.2
-    """A centre of n examples is noisy, which lowers its cosines by about sqrt(n / (n + this))."""
-    slope: float = 1.52
-    """From fit to evidence."""
-    half_trust: float = 0.7
-    """With this many examples, a profile counts as much as the entry's text."""
-    max_loss: float = 0.3
-    """The most evidence that an entry's text loses for a query that does not fit its profile."""
-    rejection: float = 4
-    """From how much nearer a query is to the rejected ones than to the centre, to the evidence lost."""
-    rejection_reach: float = 0.65
-    """The least cosine with the rejected queries at which a query is like them."""
+# How unanswered queries are shared out. Chosen on held-out queries, as docs/benchmarks/learning.md describes.
+_TEMPERATURE = 0.07  # a lead of this much in cosine makes an entry e times as likely to be the one that a query wanted
+_NO_ENTRY = 0.35  # the cosine at which a query is as likely to have wanted an entry as none
+_THUMB_DOWN = 6  # what a rejection takes from the log-odds that its query wanted that entry
+_CROWDING = 0.1  # what an entry loses in cosine for having e times the usual examples
 
 
 @dataclass(frozen=True)
@@ -64,13 +42,17 @@ class Profiles:
     rarity: np.ndarray
     """By column, and last for a term that no query has had."""
 
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {entry: number for number, entry in enumerate(self.ids)}
+
     def term_match(self, terms: Sequence[int]) -> np.ndarray:
         """The cosine of a query's weighted terms with each entry's."""
         columns = np.array([self.vocabulary.get(term, -1) for term in terms], int)
         return self.terms[:, columns[columns >= 0]] @ unit(self.rarity[columns])[columns >= 0]
 
 
-def fit_profiles(tally: Tally, entries: EntryVectors, constants: Constants) -> Profiles:
+def fit_profiles(tally: VoteTally, entries: IndexView) -> Profiles:
     queries = np.stack([vote.vector for vote in tally.queries])
     unanswered = dict(islice(tally.unanswered.items(), _MAX_UNANSWERED))
     near = entries.nearest(queries[list(unanswered)], 5) if unanswered else set()
@@ -79,9 +61,9 @@ def fit_profiles(tally: Tally, entries: EntryVectors, constants: Constants) -> P
     supporters = accepted.totals(len(ids))
 
     # Each entry's queries count alike, or the origin would drift toward the most popular.
-    rated = supporters > 0
-    means = (_matrix(accepted, ids, queries) @ queries)[rated] / supporters[rated, np.newaxis]
-    origin = ((means.sum(0) + _STORE_CENTRE * entries.centre) / (len(means) + _STORE_CENTRE)).astype(np.float32)
+    means = (_matrix(accepted, ids, queries) @ queries) / np.maximum(supporters, 1)[:, np.newaxis]
+    origin = (means.sum(0) + _STORE_CENTRE * entries.centre) / (np.minimum(supporters, 1).sum() + _STORE_CENTRE)
+    origin = origin.astype(np.float32)
     texts = entries.vectors_of(ids)
     texts, queries = unit(texts - origin) * texts.any(1, keepdims=True), unit(queries - origin)
 
@@ -90,7 +72,7 @@ def fit_profiles(tally: Tally, entries: EntryVectors, constants: Constants) -> P
         sums = texts + _matrix(accepted, ids, queries) @ queries
         # In a small store, unrelated texts are alike in how they differ from the origin.
         chance = 1 / (entries.chunks + 1)
-        examples += _share_out(unanswered, queries, sums, 1 + supporters, tally.rejected, chance, constants)
+        examples += _share_out(unanswered, queries, sums, 1 + supporters, tally.rejected, chance)
     examples = examples.capped()
     weights, by_users = _matrix(examples, ids, queries), rejected.only(tally.named)
     return Profiles(
@@ -111,10 +93,9 @@ def _share_out(
     queries: np.ndarray,
     sums: np.ndarray,
     sizes: np.ndarray,
-    rejected: Examples,
+    rejected: WeightedVotes,
     chance: float,
-    constants: Constants,
-) -> Examples:
+) -> WeightedVotes:
     """Expectation-maximisation: each unanswered query counts toward the entries that it likely wanted.
 
     It is compared with centres that leave it out, or it would confirm its own first guess.
@@ -124,7 +105,7 @@ def _share_out(
     blocks = np.array_split(vectors, len(vectors) // 256 + 1)
     rivals = np.concatenate([np.argpartition(block @ centres.T, -count)[:, -count:] for block in blocks])
     against = sparse.csr_array((rejected.weights, (rejected.queries, rejected.entries)), (len(queries), len(sums)))
-    thumbs = against[numbers.repeat(count), rivals.ravel()].reshape(rivals.shape) * constants.thumb_down
+    thumbs = against[numbers.repeat(count), rivals.ravel()].reshape(rivals.shape) * _THUMB_DOWN
     voters, entries = np.array(list(unanswered.values())).repeat(count), rivals.ravel()
     used, rivals = np.unique(rivals, return_inverse=True)
     sums, sizes, rows = sums[used], sizes[used], np.arange(len(numbers)).repeat(count)
@@ -135,10 +116,10 @@ def _share_out(
         totals, counts = sums + matrix @ vectors, sizes + matrix.sum(1)
         dots = np.einsum("qd,qrd->qr", vectors, totals[rivals])
         lengths = np.sqrt(np.maximum((totals**2).sum(1)[rivals] - 2 * shares * dots + shares**2, 1e-6))
-        fit = (dots - shares) / lengths - constants.crowding * np.log(counts / counts.mean())[rivals]
-        odds = np.exp((fit - constants.no_entry - chance) / constants.temperature - thumbs)
+        fit = (dots - shares) / lengths - _CROWDING * np.log(counts / counts.mean())[rivals]
+        odds = np.exp((fit - _NO_ENTRY - chance) / _TEMPERATURE - thumbs)
         weights = (odds / (1 + odds.sum(1, keepdims=True))).ravel()
-        shared = Examples(voters, numbers.repeat(count), entries, weights).capped()
+        shared = WeightedVotes(voters, numbers.repeat(count), entries, weights).capped()
         shares = shared.weights.reshape(rivals.shape).astype(np.float32)
     return shared
 
@@ -156,7 +137,7 @@ def _term_profiles(
     return profiles.tocsc(), {term: column for column, term in enumerate(vocabulary.tolist())}, rarity
 
 
-def _matrix(examples: Examples, ids: list[str], queries: np.ndarray) -> sparse.csr_array:
+def _matrix(examples: WeightedVotes, ids: list[str], queries: np.ndarray) -> sparse.csr_array:
     cells = examples.weights.astype(np.float32), (examples.entries, examples.queries)
     return sparse.csr_array(cells, (len(ids), len(queries)))
 

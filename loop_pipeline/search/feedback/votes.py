@@ -1,15 +1,17 @@
-"""The `learned_queries` stage: each search that was rated, or found nothing, is kept as a vector and terms."""
+"""Votes: the searches that were rated, or found nothing. The `learned_queries` stage stores each with no text."""
 
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
+
+import numpy as np
 
 from loop_pipeline.engine.stage import Batch, Report, Stage
 from loop_pipeline.models.embedding.embedder import Embedder
 from loop_pipeline.search.config.model import embedders_for, model_recipe
-from loop_pipeline.search.packing import pack
+from loop_pipeline.search.packing import pack, unpack
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
@@ -40,10 +42,61 @@ _STORED = """
 SELECT query_hash, anyIf(vector, vector != '') AS packed FROM query_votes
 WHERE model = {model:String} AND query_hash IN hashes GROUP BY query_hash
 """
+# A vote's row is written again whenever its conversation grows, so its key is of its content.
+_KEY = "cityHash64(query_hash, metric_id, user_id, knowledge_ids, vote, terms)"
+_WANTED = """
+FROM query_votes FINAL PREWHERE model = {model:String}
+WHERE ifNull(created_at < {before:Nullable(DateTime64(6, 'UTC'))}, true)
+"""
+_KEYS = f"SELECT toString({_KEY}) {_WANTED}"
+_VOTES = f"""
+SELECT toString({_KEY}) AS key, query_hash, user_id, trace_id, knowledge_ids, vote, vector, terms, created_at
+{_WANTED} AND key IN keys
+"""
+_BATCH = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Vote:
+    query_hash: str
+    user_id: str
+    trace_id: str
+    knowledge_ids: list[str]
+    vote: int
+    """1 or -1, or 0 for a search that found nothing."""
+    vector: np.ndarray
+    terms: list[int]
+    created_at: datetime
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """The stored votes of one vector space, in memory. With `before`, only those on searches before then."""
+
+    space: str
+    before: datetime | None = None
+    by_key: dict[str, Vote | None] = field(default_factory=dict)
+    """None for a row that teaches nothing."""
+
+    @property
+    def all(self) -> list[Vote]:
+        return [vote for vote in self.by_key.values() if vote]
+
+    def refreshed(self, store: Store) -> "Votes":
+        """Reads only the rows that are new. Returns `self` if nothing has changed."""
+        keys = set(store.column(_KEYS, model=self.space, before=self.before))
+        if keys == self.by_key.keys():
+            return self
+        by_key, new = {key: self.by_key.get(key) for key in keys}, sorted(keys - self.by_key.keys())
+        for first in range(0, len(new), _BATCH):
+            for row in store.query(_VOTES, model=self.space, before=self.before, keys=set(new[first : first + _BATCH])):
+                key, packed = row.pop("key"), row.pop("vector")
+                by_key[key] = Vote(**row, vector=unpack(packed)[0]) if packed else None
+        return replace(self, by_key=by_key)
 
 
 @dataclass(frozen=True)
-class _Search:
+class _RatedSearch:
     metric_id: str
     trace_id: str
     user_id: str
@@ -67,14 +120,14 @@ def term_hashes(text: str) -> list[int]:
 
 
 def record_votes(store: Store, settings: Settings, batch: Batch) -> Report:
-    searches = store.rows(_Search, _SEARCHES, traces=batch.unit_ids)
+    searches = store.rows(_RatedSearch, _SEARCHES, traces=batch.unit_ids)
     counts = Counter(votes_for=sum(s.vote > 0 for s in searches), votes_against=sum(s.vote < 0 for s in searches))
     for space, embedder in embedders_for(store, settings).items():
         counts["queries_embedded"] += _write(store, embedder, space, searches)
     return Report(counts)
 
 
-def _write(store: Store, embedder: Embedder, space: str, searches: list[_Search]) -> int:
+def _write(store: Store, embedder: Embedder, space: str, searches: list[_RatedSearch]) -> int:
     """A search that teaches nothing gets a row only if its query has one, which may be a vote that it must replace."""
     stored = store.query(_STORED, model=space, hashes={search.query_hash for search in searches})
     vectors = {row["query_hash"]: row["packed"] for row in stored}

@@ -1,6 +1,6 @@
 """The current entries at one moment. It never changes, so searches need no lock."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -39,21 +39,21 @@ class Index:
     def has_vectors(self) -> bool:
         return any(len(part.segment.vectors.matrix) for part in self.parts)
 
-    def seen_by(self, audience: Audience) -> "View":
+    def seen_by(self, audience: Audience) -> "IndexView":
         present = [(part, group) for part in self.parts for group in audience.groups if part.segment.size_of([group])]
         parts = tuple(dict.fromkeys(part for part, _ in present))
-        return View(parts, audience, [part.statistics(group) for part, group in present])
+        return IndexView(parts, audience, [part.statistics(group) for part, group in present])
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class IndexView:
     """The index as if it held only an audience's groups. All statistics are of those alone."""
 
     parts: tuple[LiveSegment, ...]
     audience: Audience
     statistics: list[GroupStatistics]
 
-    def filtered(self, tags: Sequence[str], among: set[str] | None = None) -> "View":
+    def filtered(self, tags: Sequence[str], among: Set[str] | None = None) -> "IndexView":
         """With the same statistics, and fewer entries to return."""
         return replace(self, audience=replace(self.audience, tags=tags, among=among))
 
@@ -85,25 +85,25 @@ class View:
         return (np.sum(sums, axis=0) / self.chunks if sums else np.zeros(0)).astype(np.float32)
 
     def vectors_of(self, ids: Sequence[str]) -> np.ndarray:
-        """A unit vector for each entry, and zeros for one that is gone or not yet embedded."""
+        """A unit vector for each entry, and zeros for one that the view lacks or that is not yet embedded."""
         distinct, places = np.unique(id_array(ids), return_inverse=True)
         sums = np.zeros((len(distinct), len(self.centre)), np.float32)
-        for part in (part for part in self.parts if len(part.segment.vectors.matrix)):
+        for part, members in self._embedded_members():
             rows, found = common(part.segment.ids, distinct)
-            bounds, rows, found = part.segment.entry_chunk_bounds, rows[part.live[rows]], found[part.live[rows]]
+            bounds, rows, found = part.segment.entry_chunk_bounds, rows[members[rows]], found[members[rows]]
             owners = np.repeat(found, bounds[rows + 1] - bounds[rows])
             np.add.at(sums, owners, part.segment.vectors.matrix[rows_of(bounds, rows)])
         return (sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9))[places]
 
     def nearest(self, queries: np.ndarray, k: int) -> set[str]:
-        """The entries of each query's `k` nearest chunks, whoever owns them."""
-        found = [part.nearest(queries, k) for part in self.parts if len(part.segment.vectors.matrix)]
+        """The entries of each query's `k` nearest chunks."""
+        found = [part.nearest(queries, members, k) for part, members in self._embedded_members()]
         if not found:
             return set()
         ids, cosines = (np.hstack(each) for each in zip(*found, strict=True))
         best = np.argsort(-cosines, axis=1)[:, :k]
-        stands = np.isfinite(np.take_along_axis(cosines, best, axis=1))
-        return {each.decode() for each in np.unique(np.take_along_axis(ids, best, axis=1)[stands])}
+        is_member = np.isfinite(np.take_along_axis(cosines, best, axis=1))
+        return {each.decode() for each in np.unique(np.take_along_axis(ids, best, axis=1)[is_member])}
 
     def look_up(self, terms: list[str]) -> QueryTerms:
         codes, firsts = np.unique(term_codes(terms), return_index=True)
@@ -146,6 +146,13 @@ class View:
                     first += int(np.searchsorted(chunks, nearest, side="right")) - 1
                 if first < end:
                     yield Passage(segment, first)
+
+    def _embedded_members(self) -> Iterator[tuple[LiveSegment, np.ndarray]]:
+        """The segments that have vectors for the view, each with a mask of its current entries in the view's groups."""
+        for part in self.parts:
+            members = part.live & part.segment.mask(self.audience.groups)
+            if np.diff(part.segment.entry_chunk_bounds)[members].any():
+                yield part, members
 
     def _parts(self) -> Iterator[tuple[LiveSegment, np.ndarray]]:
         return zip(self.parts, self._allowed, strict=True)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from loop_pipeline.search.audience import ON_REQUEST, Audience, tag_label
-from loop_pipeline.search.indexes.arrays import common, id_array, largest, rows_of, runs_of
+from loop_pipeline.search.indexes.arrays import common, id_array, rows_of, runs_of
 from loop_pipeline.search.indexes.segment import LARGE_GROUP, Segment
 
 Scored = tuple[np.ndarray, np.ndarray]
@@ -72,25 +72,27 @@ class LiveSegment:
 
     def by_vector(self, query: np.ndarray, allowed: np.ndarray, limit: int) -> Scored:
         """The nearest passage of each of the nearest `limit` entries."""
-        vectors, bounds = self.segment.vectors, self.segment.entry_chunk_bounds
-        share = np.count_nonzero(allowed) / len(allowed)
 
         def nearest(count: int) -> Scored:
-            if vectors.can_sift(count, share):
-                (chunks,), (cosines,) = vectors.nearest(query[np.newaxis], count)
-                return chunks, cosines
-            chunks = rows_of(bounds, np.flatnonzero(allowed))
-            best = largest(cosines := vectors.cosines(query, chunks), count)
-            return chunks[best], cosines[best]
+            (chunks,), (cosines,) = self._nearest_chunks(query[np.newaxis], allowed, count)
+            return chunks, cosines
 
-        chunks, cosines = _widening(nearest, bounds, allowed, limit, len(allowed))
+        chunks, cosines = _widening(nearest, self.segment.entry_chunk_bounds, allowed, limit, len(allowed))
         return runs_of(self.segment.chunk_bounds, chunks), cosines
 
-    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """A row for each query: the ids of its nearest chunks' entries, and the cosines. One that is gone has -inf."""
-        chunks, cosines = self.segment.vectors.nearest(queries, 2 * k)
+    def nearest(self, queries: np.ndarray, allowed: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each query: the ids of its nearest chunks' entries, and the cosines, or -inf if not allowed."""
+        chunks, cosines = self._nearest_chunks(queries, allowed, int(2 * k / allowed.mean()))
         rows = runs_of(self.segment.entry_chunk_bounds, chunks)
-        return self.segment.ids[rows], np.where(self.live[rows], cosines, -np.inf)
+        return self.segment.ids[rows], np.where(allowed[rows], cosines, -np.inf)
+
+    def _nearest_chunks(self, queries: np.ndarray, allowed: np.ndarray, count: int) -> Scored:
+        """Sifting may give chunks that are not allowed."""
+        if self.segment.vectors.can_sift(count, np.count_nonzero(allowed) / len(allowed)):
+            return self.segment.vectors.sift(queries, count)
+        return self.segment.vectors.scan(
+            queries, rows_of(self.segment.entry_chunk_bounds, np.flatnonzero(allowed)), count
+        )
 
 
 def _widening(best: Callable[[int], Scored], bounds: np.ndarray, allowed: np.ndarray, limit: int, among: int) -> Scored:

@@ -44,17 +44,20 @@ class Vectors:
         """Whether the codes find this many sooner than comparing a share of the vectors in full."""
         return self._codes is not None and count * _SIFTED < share * len(self.matrix) // 10
 
-    def nearest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """A row for each query: its nearest chunks, nearest first, and their exact cosines."""
-        if self._codes is not None and self.can_sift(count):
-            chunks = self._codes.search(queries, count * _SIFTED)[1]
-            cosines = np.array([self.matrix[some] @ query for some, query in zip(chunks, queries, strict=True)])
-        else:
-            cosines = queries @ self.matrix.T
-            chunks = np.broadcast_to(np.arange(len(self.matrix)), cosines.shape)
-        best = np.array([largest(row, count) for row in cosines])
-        return np.take_along_axis(chunks, best, axis=1), np.take_along_axis(cosines, best, axis=1)
+    def sift(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each query: its nearest chunks by the codes, nearest first, and their exact cosines."""
+        assert self._codes is not None
+        chunks = self._codes.search(queries, count * _SIFTED)[1]
+        cosines = np.array([self.matrix[some] @ query for some, query in zip(chunks, queries, strict=True)])
+        return _best(chunks, cosines, count)
 
-    def cosines(self, query: np.ndarray, chunks: np.ndarray) -> np.ndarray:
+    def scan(self, queries: np.ndarray, chunks: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The same among these chunks, each compared in full."""
         few = len(chunks) < len(self.matrix) // 4  # picking rows out copies them
-        return self.matrix[chunks] @ query if few else (self.matrix @ query)[chunks]
+        cosines = queries @ self.matrix[chunks].T if few else (queries @ self.matrix.T)[:, chunks]
+        return _best(np.broadcast_to(chunks, cosines.shape), cosines, count)
+
+
+def _best(chunks: np.ndarray, cosines: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    best = np.array([largest(row, count) for row in cosines])
+    return np.take_along_axis(chunks, best, axis=1), np.take_along_axis(cosines, best, axis=1)

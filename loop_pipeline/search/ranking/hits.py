@@ -8,10 +8,8 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from loop_pipeline.search.candidates import Candidates
 from loop_pipeline.search.config.versions import RagConfig
 from loop_pipeline.search.entries import passage_at
-from loop_pipeline.search.feedback.model import FeedbackModel
 from loop_pipeline.search.ranking.fusion import Parts, hybrid_evidence, keyword_evidence, lift, total, vector_evidence
 from loop_pipeline.search.ranking.pool import Pool
 
@@ -64,7 +62,7 @@ class Ranking:
         )
 
 
-def rank(pool: Pool, mode: Mode, config: RagConfig, feedback: FeedbackModel | None, user_id: str) -> Ranking:
+def rank(pool: Pool, mode: Mode, config: RagConfig) -> Ranking:
     if not pool.passages:
         return Ranking(pool, [], {}, [], 0)
     threshold = 0 if mode == "keyword" else config.similarity_threshold
@@ -79,14 +77,9 @@ def rank(pool: Pool, mode: Mode, config: RagConfig, feedback: FeedbackModel | No
         best.setdefault(pool.ids[place], place)
     places = np.array([best[entry] for entry in sorted(best)])
     parts = {name: values[places] for name, values in parts.items()}
-    if feedback and (query := pool.query.vector) is not None:
-        own, before = pool.measures[0], total(parts)
-        similarity = np.nan_to_num(own.similarity[places])
-        keywords = np.minimum(own.keywords.share[places], 1) if own.keywords else np.zeros(len(places))
-        candidates = Candidates(
-            query, sorted(best), pool.vectors[places], similarity, keywords, before, cut, user_id, pool.query.masked
-        )
-        parts["feedback"] = feedback.rescore(candidates) - before
+    if pool.feedback and (query := pool.query.vector) is not None:
+        before = total(parts)
+        parts["feedback"] = pool.feedback.rescore(pool.query.masked, query, sorted(best), before, cut) - before
     if mode == "hybrid":
         parts["lift"] = lift(total(parts))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loop_pipeline.search.indexes.index import Passage, View
+from loop_pipeline.search.indexes.index import IndexView, Passage
 from loop_pipeline.search.indexes.keywords import idf, term_codes
 from loop_pipeline.text.terms import identifiers, terms
 
@@ -30,7 +30,7 @@ class KeywordMatches:
 
 
 class KeywordQuery:
-    def __init__(self, text: str, view: View) -> None:
+    def __init__(self, text: str, view: IndexView) -> None:
         words = terms(text)
         self.terms = view.look_up(words)
         self._mean_length, self._rarest = view.mean_length, float(idf(max(view.passages, 1), 1))

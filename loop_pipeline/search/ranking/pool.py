@@ -4,16 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loop_pipeline.search.indexes.index import Passage, View
+from loop_pipeline.search.feedback.model import FeedbackModel
+from loop_pipeline.search.indexes.index import IndexView, Passage
 from loop_pipeline.search.indexes.records import IndexedEntry
 from loop_pipeline.search.ranking.keywords import KeywordMatches, KeywordQuery
 from loop_pipeline.search.ranking.similarity import similarity
 
 _AT_LEAST = 32  # entries from each source, since fusion and feedback reorder them
+_SUGGESTED = 20  # entries that answered similar queries, whatever their text
 
 
 @dataclass(frozen=True)
-class Turn:
+class QueryText:
     """The query, or the user's message before it. A mode leaves out what it does not use."""
 
     masked: str
@@ -23,7 +25,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class Measures:
-    """Of one turn, by passage."""
+    """Of one text, by passage."""
 
     keywords: KeywordMatches | None
     similarity: np.ndarray
@@ -32,7 +34,7 @@ class Measures:
 
 @dataclass(frozen=True)
 class Pool:
-    query: Turn
+    query: QueryText
     passages: list[Passage]
     ids: list[str]
     """Of each one's entry, in order. A long entry can have several passages here."""
@@ -43,31 +45,32 @@ class Pool:
     chance: float
     store_size: int
     """In passages, of those that the audience has."""
+    feedback: FeedbackModel | None
 
     def entry(self, place: int) -> IndexedEntry:
         return self.passages[place].segment.entry(self.rows[place])
 
 
-def gather(view: View, turns: list[Turn], chance: float, suggested: list[str], top_k: int) -> Pool:
-    """The query is the first of `turns`. `suggested` are ids to consider, whatever they look like."""
+def gather(view: IndexView, texts: list[QueryText], chance: float, feedback: FeedbackModel | None, top_k: int) -> Pool:
+    """The query is the first of `texts`."""
     limit, found = max(top_k, _AT_LEAST), set[Passage]()
-    for turn in turns:
-        found.update(view.by_keywords(turn.keywords.terms, limit) if turn.keywords else ())
-        found.update(() if turn.vector is None else view.by_vector(turn.vector, limit))
-    if turns[0].vector is not None:
-        found.update(view.by_ids(suggested, turns[0].vector))
+    for text in texts:
+        found.update(view.by_keywords(text.keywords.terms, limit) if text.keywords else ())
+        found.update(() if text.vector is None else view.by_vector(text.vector, limit))
+    if feedback and (query := texts[0].vector) is not None:
+        found.update(view.by_ids(feedback.suggest(query, _SUGGESTED), query))
     rows = {each: int(each.segment.passage_bounds.searchsorted(each.number, "right")) - 1 for each in found}
     ids = {each: each.segment.ids[row].decode() for each, row in rows.items()}
     passages = sorted(found, key=lambda each: (ids[each], each.number))
 
     nearest, measures = [], []
-    for turn in turns:
-        vectors, cosines = _nearest_chunks(passages, turn.vector)
+    for text in texts:
+        vectors, cosines = _nearest_chunks(passages, text.vector)
         nearest.append(vectors)
-        matches = turn.keywords.match(passages) if turn.keywords else None
+        matches = text.keywords.match(passages) if text.keywords else None
         measures.append(Measures(matches, similarity(cosines, chance)))
     ordered_ids, ordered_rows = [ids[each] for each in passages], [rows[each] for each in passages]
-    return Pool(turns[0], passages, ordered_ids, ordered_rows, nearest[0], measures, chance, view.passages)
+    return Pool(texts[0], passages, ordered_ids, ordered_rows, nearest[0], measures, chance, view.passages, feedback)
 
 
 def _nearest_chunks(passages: list[Passage], query: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

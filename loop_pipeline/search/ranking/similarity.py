@@ -12,7 +12,6 @@ import numpy as np
 
 from loop_pipeline.errors import Outage
 from loop_pipeline.models.embedding.embedder import Embedder
-from loop_pipeline.search.candidates import EntryVectors
 
 
 @lru_cache(maxsize=8)
@@ -23,8 +22,8 @@ def nonsense_vector(embedder: Embedder) -> np.ndarray:
     return embedder.embed_queries(texts).mean(axis=0)
 
 
-def chance_level(nonsense: np.ndarray, entries: EntryVectors) -> float:
-    if (chance := float(nonsense @ entries.centre)) > 0.99:
+def chance_level(nonsense: np.ndarray, centre: np.ndarray) -> float:
+    if (chance := float(nonsense @ centre)) > 0.99:
         raise Outage("The embedding model cannot tell the entries from nonsense. Set another LOOP_EMBEDDING_MODEL.")
     return chance
 

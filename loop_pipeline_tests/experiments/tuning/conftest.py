@@ -30,12 +30,13 @@ def traffic(store, settings, measure):
         days_ago=0,
         query="q",
         score=0.6,
+        user="",
         **more,
     ):
         version = serving_config(store, settings, segment=segment).version if version is None else version
         metadata = {"retrieved_ids": [f"k{n}" for n in range(hits)], "retrieved_scores": [score] * hits, **more}
         metadata["config_version"] = version
-        common = {"turn_id": "1", "segment": segment, "timestamp": store.now() - timedelta(days_ago)}
+        common = {"turn_id": "1", "user_id": user, "segment": segment, "timestamp": store.now() - timedelta(days_ago)}
         events, traces = [], []
         for word in ["positive"] * positive + ["negative"] * negative + ["regenerated"] * regenerated + [""] * silent:
             traces.append(f"t{next(numbers)}")

@@ -251,3 +251,10 @@ def test_a_log_that_names_a_missing_version_is_a_fault(store, settings):
     serving_config(store, settings)
     store.insert("config_log", [{"step": 2, "active": "v9"}])
     assert config_faults(store) == ["the default segment has 0 active versions"]
+
+
+@pytest.mark.parametrize(("default_user", "expected"), [("", []), ("loud", [("", "change")])])
+def test_one_accounts_thumbs_change_no_config_unless_it_is_the_default_user(store, traffic, default_user, expected):
+    traffic(negative=40, user="loud")
+    store.settings = store.settings.model_copy(update={"default_user": default_user})
+    assert actions(store, store.settings) == expected
