@@ -7,7 +7,7 @@ them wrong. The assets run after every 500. Of the test queries, one that is out
 import argparse
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -144,7 +144,9 @@ def accuracy(plan: Protocol, settings: Settings, picture: Path | None) -> dict[s
     if picture:
         plot(curve, {name: fmean(right[:CURVE_QUERIES]) for name, right in others.items()}, picture)
     own = {f"{PRODUCT}, learning off": replay.right(plan.test, learning=False), PRODUCT: replay.right(plan.test)}
-    return {name: fmean(right) for name, right in (others | own).items()}
+    strays = np.array([query.intent == OUT_OF_SCOPE for query in plan.test])
+    invented = {f"{name}: hits for strays": 1 - fmean(right[strays]) for name, right in own.items()}
+    return {name: fmean(right) for name, right in (others | own).items()} | invented
 
 
 def from_threshold(plan: Protocol, settings: Settings, start: float) -> dict[str, float]:
@@ -185,9 +187,11 @@ def main() -> None:
     case.add_argument("--plot", type=Path, help="also test after each round of the first seed, and draw the curve")
     case.add_argument("--other-topics", action="store_true", help="give thumbs on half the intents, and test all")
     case.add_argument("--threshold", type=float, help="start from this threshold, and see where the tuner takes it")
+    parser.add_argument("--queries", type=int, default=3000, help="how many are searched and rated")
     options, results = parser.parse_args(), {}
     for seed in options.seeds:
         plan = protocol(options.data, seed, options.validation, options.users)
+        plan = replace(plan, stream=plan.stream[: options.queries])
         with temporary_home() as settings:
             if options.other_topics:
                 results[seed] = other_topics(plan, settings)

@@ -36,7 +36,7 @@ def evaluate(
     """Score search on questions whose answers are known. It logs nothing and teaches nothing."""
     from loop_pipeline.experiments.evaluation.logged import logged_questions
     from loop_pipeline.experiments.evaluation.questions import read_questions, write_questions
-    from loop_pipeline.experiments.evaluation.scoring import Evaluator, Setup
+    from loop_pipeline.experiments.evaluation.scoring import Evaluator, SearchSetup
     from loop_pipeline.experiments.tuning.manual import find_version
     from loop_pipeline.search.config.serving import ensure_first_version
     from loop_pipeline.search.config.versions import read_versions
@@ -53,13 +53,13 @@ def evaluate(
     ensure_first_version(store, settings)
     versions = read_versions(store)
     config = find_version(versions, version) if version else None
-    setups = [Setup(config, model, learning, top_k)]
+    setups = [SearchSetup(config, model, learning, top_k)]
     if against == "no-learning":
-        setups.append(Setup(config, model, False, top_k))
+        setups.append(SearchSetup(config, model, False, top_k))
     elif against.startswith("model:"):
-        setups.append(Setup(config, against.removeprefix("model:"), learning, top_k))
+        setups.append(SearchSetup(config, against.removeprefix("model:"), learning, top_k))
     elif against:
-        setups.append(Setup(None if against == "active" else find_version(versions, against), top_k=top_k))
+        setups.append(SearchSetup(None if against == "active" else find_version(versions, against), top_k=top_k))
 
     scored, *baseline = Evaluator(store, settings).evaluate(questions, *setups)
     failures = _failures(scored, baseline, floors, settings.evaluation_tolerance)

@@ -11,11 +11,11 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 import orjson
 
 from loop_pipeline.experiments.drops import BASELINE, WINDOWS, alarms
-from loop_pipeline.experiments.evidence import Slice, read_by_segment
+from loop_pipeline.experiments.evidence import SearchFilter, read_by_segment
 from loop_pipeline.experiments.tuning.guard import revert_harmful_changes
-from loop_pipeline.experiments.tuning.lines import CLOCK_SKEW
+from loop_pipeline.experiments.tuning.history import CLOCK_SKEW
 from loop_pipeline.hashing import content_id
-from loop_pipeline.search.config.serving import line_name
+from loop_pipeline.search.config.serving import segment_name
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -78,18 +78,18 @@ def raised_alerts(store: Store, since: datetime) -> list[Alert]:
 
 def _sudden_drops(store: Store, now: datetime, settings: Settings) -> Iterator[Alert]:
     for window in WINDOWS:
-        recent = read_by_segment(store, Slice(now - window, now + CLOCK_SKEW))
-        earlier = read_by_segment(store, Slice(now - window - BASELINE, now - window)) if recent else {}
+        recent = read_by_segment(store, SearchFilter(now - window, now + CLOCK_SKEW))
+        earlier = read_by_segment(store, SearchFilter(now - window - BASELINE, now - window)) if recent else {}
         period = f"in the last {window / timedelta(hours=1):g} h"
         for segment in sorted(recent.keys() & earlier.keys()):
             for drop in alarms(earlier[segment], recent[segment], window, len(earlier), settings):
-                message = f"In {line_name(segment)}, {drop} {period}."
+                message = f"In {segment_name(segment)}, {drop} {period}."
                 yield Alert(content_id(segment, drop.measure, now.date()), segment, drop.measure, message, now)
 
 
 def _rollbacks(store: Store, now: datetime) -> Iterator[Alert]:
     for row in store.query(_REVERTS, since=now - timedelta(days=1)):
-        message = f"{row['reason'].removesuffix('.')}, in {line_name(row['segment'])}."
+        message = f"{row['reason'].removesuffix('.')}, in {segment_name(row['segment'])}."
         yield Alert(content_id(row["segment"], row["step"]), row["segment"], "rollback", message, row["decided_at"])
 
 

@@ -80,7 +80,7 @@ class Totals:
 
 
 @dataclass(frozen=True)
-class Slice:
+class SearchFilter:
     """Some of the logged searches, by event time. Times include their start and exclude their end."""
 
     since: datetime
@@ -96,14 +96,14 @@ class Slice:
     """Bounds on the score of the best hit, which is 0 where there is none."""
 
 
-def read_sample(store: Store, searches: Slice) -> Sample:
+def read_sample(store: Store, searches: SearchFilter) -> Sample:
     return _read(store, searches, by_segment=False).get("") or Sample.of([])
 
 
-def read_by_segment(store: Store, searches: Slice) -> dict[str, Sample]:
+def read_by_segment(store: Store, searches: SearchFilter) -> dict[str, Sample]:
     return _read(store, searches, by_segment=True)
 
 
-def _read(store: Store, searches: Slice, by_segment: bool) -> dict[str, Sample]:
+def _read(store: Store, searches: SearchFilter, by_segment: bool) -> dict[str, Sample]:
     rows = store.query(_SAMPLES, by_segment=by_segment, default_user=store.settings.default_user, **asdict(searches))
     return {row["key"]: Sample.of(row["units"]) for row in rows}

@@ -16,7 +16,7 @@ MOST_QUERIES = 200  # each is embedded, and searched again
 
 
 @dataclass(frozen=True)
-class Gap:
+class UnansweredGroup:
     name: str
     queries: list[dict[str, Any]]
     """Rows of the report `unanswered_queries`, the most frequent first."""
@@ -27,8 +27,8 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Gaps:
-    groups: list[Gap]
+class UnansweredQueries:
+    groups: list[UnansweredGroup]
     """The one with the most searches first."""
     more: int
     """Rarer queries, which were not looked at."""
@@ -36,7 +36,7 @@ class Gaps:
     """Why the queries could be neither searched again nor grouped, if so."""
 
 
-def open_gaps(store: Store, searcher: Searcher, first: date, last: date, segment: str | None) -> Gaps:
+def open_gaps(store: Store, searcher: Searcher, first: date, last: date, segment: str | None) -> UnansweredQueries:
     """A query is left out if its best hit is now an entry that was not rejected for it."""
     report = run_report(store, "unanswered_queries", first, last, segment)
     rows = [row for row in records(report.head(MOST_QUERIES)) if row["latest_wording"].strip()]
@@ -46,8 +46,8 @@ def open_gaps(store: Store, searcher: Searcher, first: date, last: date, segment
         groups = _grouped(store, rows)
     except LoopError as error:
         groups, fault = [Group("", list(range(len(rows))))], str(error)
-    gaps = [Gap(group.name, [rows[member] for member in sorted(group.members)]) for group in groups]
-    return Gaps(gaps, max(len(report) - MOST_QUERIES, 0), fault)
+    gaps = [UnansweredGroup(group.name, [rows[member] for member in sorted(group.members)]) for group in groups]
+    return UnansweredQueries(gaps, max(len(report) - MOST_QUERIES, 0), fault)
 
 
 def _is_open(searcher: Searcher, row: dict[str, Any], segment: str | None) -> bool:

@@ -21,7 +21,7 @@ _MIN_UNITS = 50  # per version, with a verdict: enough for the normal approximat
 
 
 @dataclass(frozen=True)
-class Comparison:
+class TrialResult:
     active_score: float
     candidate_score: float
     low: float
@@ -45,16 +45,16 @@ class Comparison:
         )
 
 
-def compare(active: Sample, candidate: Sample, alpha: float, cost: float = 0) -> Comparison:
+def compare(active: Sample, candidate: Sample, alpha: float, cost: float = 0) -> TrialResult:
     """With a `cost`, a rejected answer is that much worse than none."""
     (old, old_variance), (new, new_variance) = _score(active, cost), _score(candidate, cost)
     units = _units_with_verdict(active), _units_with_verdict(candidate)
     if min(units) < _MIN_UNITS:
-        return Comparison(old, new, -1, 1, *units)
+        return TrialResult(old, new, -1, 1, *units)
     variance = old_variance + new_variance
     spread = 1 + variance / _EFFECT**2
     radius = sqrt(variance * spread * (log(spread * _EFFECT**2 / variance) - 2 * log(alpha)))
-    return Comparison(old, new, max(new - old - radius, -1 - cost), min(new - old + radius, 1 + cost), *units)
+    return TrialResult(old, new, max(new - old - radius, -1 - cost), min(new - old + radius, 1 + cost), *units)
 
 
 def _units_with_verdict(sample: Sample) -> int:

@@ -24,7 +24,7 @@ _PORTION_BYTES = 2_000_000
 
 
 @dataclass(frozen=True)
-class Entry:
+class EntryToEmbed:
     knowledge_id: str
     text: str
     owner: str
@@ -34,17 +34,17 @@ class Entry:
     revision: datetime
 
 
-def load_entries(store: Store, ids: set[str]) -> Iterator[list[Entry]]:
+def load_entries(store: Store, ids: set[str]) -> Iterator[list[EntryToEmbed]]:
     """In portions, so that a batch of long documents takes no more memory than one of short entries."""
     portion: set[str] = set()
     size = 0
     for row in store.query(_SIZES, ids=ids):
         if portion and size + row["size"] > _PORTION_BYTES:
-            yield store.rows(Entry, _LOAD, ids=portion)
+            yield store.rows(EntryToEmbed, _LOAD, ids=portion)
             portion, size = set(), 0
         portion.add(row["knowledge_id"])
         size += row["size"]
-    yield store.rows(Entry, _LOAD, ids=portion)
+    yield store.rows(EntryToEmbed, _LOAD, ids=portion)
 
 
 def passages(text: str) -> Iterator[tuple[int, str]]:

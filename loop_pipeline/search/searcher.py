@@ -18,7 +18,7 @@ from loop_pipeline.knowledge.topics.tree import entries_in
 from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.audience import Audience
-from loop_pipeline.search.config.model import Space
+from loop_pipeline.search.config.model import VectorSpace
 from loop_pipeline.search.config.serving import RagConfig, serving_config, trial_unit
 from loop_pipeline.search.follow_ups import message_before
 from loop_pipeline.search.indexes.index import IndexView
@@ -119,7 +119,7 @@ class Searcher:
         prepared = self._prepare(query, previous, mode, Audience.of(viewer), check)
         config = config or prepared.snapshot.configs.choose(segment, trial_unit(self._settings, user_id, trace_id))
         top_k, tags = top_k or config.top_k, config.tag_filter if tags is None else tags
-        pool = prepared.pool(viewer, top_k, tags, entries_in(self._store, topic) if topic else None)
+        pool = prepared.pool(viewer, top_k, tags, entries_in(self._store, topic, viewer) if topic else None)
         ranking = rank(pool, mode, config.model_copy(update={"top_k": top_k}))
         hits = ranking.hits()
 
@@ -201,7 +201,7 @@ class Searcher:
         """Embeds with the model of the last search while the check runs, and again should the model have changed."""
         given, last = [query, previous] if previous.strip() else [query], self._snapshots.last
         masked = given if mode == "keyword" else list(map(mask, given))  # as entries and votes are
-        embedded: dict[Space, tuple[list[np.ndarray], np.ndarray]] = {}
+        embedded: dict[VectorSpace, tuple[list[np.ndarray], np.ndarray]] = {}
         if mode != "keyword" and last and last.index.has_vectors:
             try:
                 embedded[last.space] = self._embed(masked, last.space)
@@ -218,7 +218,7 @@ class Searcher:
             snapshot, view, mode, list(map(QueryText, masked, keywords, vectors)), chance_level(nonsense, view.centre)
         )
 
-    def _embed(self, texts: list[str], space: Space) -> tuple[list[np.ndarray], np.ndarray]:
+    def _embed(self, texts: list[str], space: VectorSpace) -> tuple[list[np.ndarray], np.ndarray]:
         """The texts' vectors, and the model's vector for nonsense."""
         try:
             embedder = get_embedder(space.model, self._settings)

@@ -8,12 +8,12 @@ from datetime import datetime
 
 from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.search.audience import Audience
-from loop_pipeline.search.config.model import Space, latest_space
+from loop_pipeline.search.config.model import VectorSpace, latest_space
 from loop_pipeline.search.config.serving import ServingConfigs
 from loop_pipeline.search.feedback.model import FeedbackModel
 from loop_pipeline.search.feedback.votes import Votes
 from loop_pipeline.search.indexes.index import Index
-from loop_pipeline.search.indexes.updater import Updater
+from loop_pipeline.search.indexes.updater import IndexUpdater
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import count_erasures
@@ -27,7 +27,7 @@ _TRUST_SECONDS = 60  # after which the tables are looked at even so, in case two
 @dataclass(frozen=True)
 class Snapshot:
     configs: ServingConfigs
-    space: Space
+    space: VectorSpace
     index: Index
     votes: Votes
     feedback: dict[str, FeedbackModel]
@@ -46,7 +46,7 @@ class SnapshotReader:
         self.last: Snapshot | None = None
         self._store, self._settings = store, settings
         self._model, self._learning, self._votes_before = model, learning, votes_before
-        self._updaters: dict[str, Updater] = {}
+        self._updaters: dict[str, IndexUpdater] = {}
         self._sizes: dict[str, tuple[int, ...]] = {}
         self._trusted_until, self._erasures = 0.0, 0
         self._next: Future[Snapshot] | None = None
@@ -86,7 +86,7 @@ class SnapshotReader:
             votes, feedback = last.votes, dict(last.feedback)
         else:
             votes, feedback, changed = Votes(space.name, self._votes_before), {}, set(sizes)
-        updater = self._updaters.get(space.name) or Updater(self._store, self._settings, space.name)
+        updater = self._updaters.get(space.name) or IndexUpdater(self._store, self._settings, space.name)
         self._updaters = {space.name: updater}
         if "forgotten" in changed:
             self._erasures = count_erasures(self._store)

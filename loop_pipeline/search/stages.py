@@ -26,4 +26,5 @@ def topic_stages(store: Store, settings: Settings) -> list[Stage]:
         model = serving_model(store, settings)
         return placing.place_entries(store, get_embedder(model, settings), latest_space(store, model).name, batch)
 
-    return [Stage("topics", placing.EMBEDDED, work, batch_size=placing.BATCH_SIZE, derived=True)]
+    recipe = "1 with a default user" if settings.default_user else "1"
+    return [Stage("topics", placing.EMBEDDED, work, recipe, batch_size=placing.BATCH_SIZE, derived=True)]

@@ -11,7 +11,7 @@ from loop_pipeline.engine.stage import Batch, Report
 from loop_pipeline.hashing import content_id
 from loop_pipeline.models.embedding.embedder import Embedder, get_embedder
 from loop_pipeline.search.config.model import record_space, serving_model, switch_if_complete, wanted_model
-from loop_pipeline.search.entries import Entry, load_entries, passages
+from loop_pipeline.search.entries import EntryToEmbed, load_entries, passages
 from loop_pipeline.search.packing import pack, unpack
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
@@ -38,7 +38,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _StoredVectors:
     knowledge_id: str
     text_hash: str
     chunk_hashes: list[str]
@@ -79,7 +79,7 @@ def embed_all(store: Store, embedder: Embedder) -> None:
         fenced(store, partial(embed, set(ids[first : first + BATCH_SIZE])))
 
 
-def _embed(store: Store, embedder: Embedder, model: str, entries: list[Entry]) -> Counter[str]:
+def _embed(store: Store, embedder: Embedder, model: str, entries: list[EntryToEmbed]) -> Counter[str]:
     stored = _read(store, model, {entry.knowledge_id for entry in entries})
     work = [
         (entry, _chunks(embedder, entry, old))
@@ -96,11 +96,11 @@ def _embed(store: Store, embedder: Embedder, model: str, entries: list[Entry]) -
     return Counter(chunks_embedded=len(new), chunks_reused=sum(len(chunks) for _, chunks in work) - len(new))
 
 
-def _read(store: Store, model: str, ids: set[str]) -> dict[str, _Stored]:
-    return {row.knowledge_id: row for row in store.rows(_Stored, _STORED, model=model, ids=ids)}
+def _read(store: Store, model: str, ids: set[str]) -> dict[str, _StoredVectors]:
+    return {row.knowledge_id: row for row in store.rows(_StoredVectors, _STORED, model=model, ids=ids)}
 
 
-def _by_chunk(stored: dict[str, _Stored]) -> dict[str, np.ndarray]:
+def _by_chunk(stored: dict[str, _StoredVectors]) -> dict[str, np.ndarray]:
     return {
         key: vector
         for row in stored.values()
@@ -109,7 +109,7 @@ def _by_chunk(stored: dict[str, _Stored]) -> dict[str, np.ndarray]:
     }
 
 
-def _chunks(embedder: Embedder, entry: Entry, old: _Stored | None) -> list[Chunk]:
+def _chunks(embedder: Embedder, entry: EntryToEmbed, old: _StoredVectors | None) -> list[Chunk]:
     """An entry that is no longer current keeps what it has, for its next version to reuse, and gets nothing new."""
     if old and old.starts and old.text_hash == content_id(entry.text):
         return list(map(Chunk, old.chunk_hashes, old.starts))
@@ -121,7 +121,7 @@ def _chunks(embedder: Embedder, entry: Entry, old: _Stored | None) -> list[Chunk
 
 
 def write_vectors(
-    store: Store, model: str, work: list[tuple[Entry, list[Chunk]]], vectors: dict[str, np.ndarray]
+    store: Store, model: str, work: list[tuple[EntryToEmbed, list[Chunk]]], vectors: dict[str, np.ndarray]
 ) -> None:
     holders, rows = [], []
     for entry, chunks in work:

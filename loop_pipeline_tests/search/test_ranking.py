@@ -7,7 +7,7 @@ import pytest
 
 from loop_pipeline.search.audience import Audience
 from loop_pipeline.search.follow_ups import message_before
-from loop_pipeline.search.indexes.index import Passage
+from loop_pipeline.search.indexes.index import IndexedPassage
 from loop_pipeline.search.ranking.explanation import PARTS
 from loop_pipeline.search.ranking.keywords import KeywordQuery
 from loop_pipeline.search.vectors import embed_now
@@ -22,7 +22,9 @@ def test_keyword_evidence_is_what_plain_loops_give(library):
     index = library.searcher._snapshots.check().result().index.seen_by(Audience())
     idf = {word: math.log(31 / (sum(word in text for text in texts) + 0.5)) for word in words}
     for query in (chance.choices(words, k=size) for size in (1, 2, 5, 12)):
-        matches = KeywordQuery(" ".join(query), index).match([Passage(index.parts[0].segment, n) for n in range(30)])
+        matches = KeywordQuery(" ".join(query), index).match(
+            [IndexedPassage(index.parts[0].segment, n) for n in range(30)]
+        )
         whole = sum(map(idf.get, set(query)))
         for text, bm25, evidence in zip(texts, matches.bm25, matches.evidence, strict=True):
             pairs = sum(min(idf[a], idf[b]) for a, b in set(pairwise(query)) & set(pairwise(text)))

@@ -9,7 +9,7 @@ from loop_pipeline.errors import InvalidInput
 from loop_pipeline.experiments.evaluation.logged import logged_questions
 from loop_pipeline.experiments.evaluation.measures import Estimate, difference, is_regression
 from loop_pipeline.experiments.evaluation.questions import SUFFIXES, Question, read_questions, write_questions
-from loop_pipeline.experiments.evaluation.scoring import Evaluator, Setup
+from loop_pipeline.experiments.evaluation.scoring import Evaluator, SearchSetup
 from loop_pipeline.hashing import content_id
 from loop_pipeline.search.config.versions import RagConfig
 from loop_pipeline.settings import Settings
@@ -56,7 +56,7 @@ def run_evaluations(store: Store, settings: Settings) -> Report:
 
 
 def _record(store: Store, evaluator: Evaluator, name: str, questions: list[Question]) -> Counter[str]:
-    served, unlearned = evaluator.evaluate(questions, Setup(), Setup(learning=False))
+    served, unlearned = evaluator.evaluate(questions, SearchSetup(), SearchSetup(learning=False))
     gain = served.gains_over(unlearned)["score"]
     row = {
         "question_set": name,
@@ -87,14 +87,14 @@ def regressions(store: Store, settings: Settings) -> list[str]:
 
 
 def failed_set(store: Store, settings: Settings, active: RagConfig, candidate: RagConfig, others: list[str]) -> str:
-    """How the candidate regresses on a set, if it does. `others` are the segments with a line of their own."""
+    """How the candidate regresses on a set, if it does. `others` are the segments with a config of their own."""
     evaluator = Evaluator(store, settings)
     for path in set_files(settings):
         questions = read_questions(path)
         if served := [
             q for q in questions if (q.segment == active.segment if active.segment else q.segment not in others)
         ]:
-            new, old = evaluator.evaluate(served, Setup(candidate), Setup(active))
+            new, old = evaluator.evaluate(served, SearchSetup(candidate), SearchSetup(active))
             if is_regression(change := new.gains_over(old)["score"], settings.evaluation_tolerance):
                 return f"{path.name} {_fall(change)}"
     return ""

@@ -11,7 +11,6 @@ from loop_pipeline.experiments.evaluation.questions import Question
 from loop_pipeline.experiments.evaluation.targets import resolve
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.config.model import serving_model
-from loop_pipeline.search.config.thresholds import thresholds
 from loop_pipeline.search.config.versions import RagConfig
 from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.search.vectors import embed_all
@@ -20,7 +19,7 @@ from loop_pipeline.store import Store
 
 
 @dataclass(frozen=True)
-class Setup:
+class SearchSetup:
     """What is scored. The default is search as it serves now."""
 
     config: RagConfig | None = None
@@ -31,7 +30,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ScoredQuestion:
     question: Question
     hits: list[str]
     rates: dict[str, float]
@@ -39,7 +38,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Evaluation:
-    outcomes: list[Outcome]
+    outcomes: list[ScoredQuestion]
     k: int
     config_version: str
     embedding_model: str
@@ -57,7 +56,7 @@ class Evaluation:
     def gains_over(self, other: "Evaluation") -> dict[str, Estimate]:
         return {rate: difference(values, other.values(rate)) for rate in RATES if (values := self.values(rate))}
 
-    def changes_from(self, other: "Evaluation") -> list[tuple[Outcome, Outcome]]:
+    def changes_from(self, other: "Evaluation") -> list[tuple[ScoredQuestion, ScoredQuestion]]:
         """The questions whose score differs, each as before and after, the greatest loss first."""
         pairs = [(old, new) for old, new in zip(other.outcomes, self.outcomes, strict=True) if old.rates != new.rates]
         return sorted(pairs, key=lambda pair: pair[1].rates["score"] - pair[0].rates["score"])
@@ -83,7 +82,7 @@ class Evaluator:
         self._store, self._settings = store, settings
         self._searchers: dict[tuple[str, bool, datetime | None], Searcher] = {}
 
-    def evaluate(self, questions: Sequence[Question], *setups: Setup) -> list[Evaluation]:
+    def evaluate(self, questions: Sequence[Question], *setups: SearchSetup) -> list[Evaluation]:
         """Each setup is measured at the same k: the largest `top_k` among them."""
         names = {name for question in questions for name in question.relevant}
         entries = resolve(self._store, names)
@@ -92,7 +91,10 @@ class Evaluator:
         k = max(config.top_k for _, configs in runs for config in configs)
         return [
             Evaluation(
-                [Outcome(q, found, measure(found, t, k)) for q, found, t in zip(questions, hits, targets, strict=True)],
+                [
+                    ScoredQuestion(q, found, measure(found, t, k))
+                    for q, found, t in zip(questions, hits, targets, strict=True)
+                ],
                 k,
                 ", ".join(sorted({config.version for config in configs})),
                 configs[0].embedding_model,
@@ -102,7 +104,7 @@ class Evaluator:
             for setup, (hits, configs) in zip(setups, runs, strict=True)
         ]
 
-    def _search(self, questions: Sequence[Question], setup: Setup) -> tuple[list[list[str]], list[RagConfig]]:
+    def _search(self, questions: Sequence[Question], setup: SearchSetup) -> tuple[list[list[str]], list[RagConfig]]:
         serving = serving_model(self._store, self._settings)
         model = setup.model or serving
         # Questions from the logs are scored on the votes from before the first of them, and so never on their own.
@@ -114,10 +116,7 @@ class Evaluator:
             self._searchers[key] = Searcher(self._store, self._settings, other, setup.learning, before)
         searcher, configs = self._searchers[key], {}
         for segment in sorted({question.segment for question in questions}):
-            config = setup.config or searcher.config(segment=segment)
-            if config.embedding_model != model:  # its threshold is on another scale
-                start = thresholds(model).start
-                config = config.model_copy(update={"embedding_model": model, "similarity_threshold": start})
+            config = (setup.config or searcher.config(segment=segment)).for_model(model)
             configs[segment] = config.model_copy(update={"top_k": setup.top_k or config.top_k})
         hits = []
         for number, each in enumerate(questions, 1):

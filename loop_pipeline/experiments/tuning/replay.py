@@ -1,4 +1,4 @@
-"""Runs a line's logged searches again, to propose a better threshold, keyword weight or `top_k`."""
+"""Runs a segment's logged searches again, to propose a better threshold, keyword weight or `top_k`."""
 
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from loop_pipeline.experiments.tuning.choice import Choice, choose, mean_worth, threshold_worth, top_k_worth
-from loop_pipeline.experiments.tuning.lines import Line
+from loop_pipeline.experiments.tuning.history import ConfigHistory
 from loop_pipeline.experiments.tuning.rules import Proposal
 from loop_pipeline.knowledge.visibility import Viewer
-from loop_pipeline.search.config.thresholds import thresholds
-from loop_pipeline.search.config.versions import RagConfig
+from loop_pipeline.search.config.versions import THRESHOLD_FLOOR, THRESHOLD_START, RagConfig
 from loop_pipeline.search.searcher import Hit, Searcher
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
@@ -30,7 +29,7 @@ WHERE created_at >= {since:DateTime64(6, 'UTC')} AND created_at < {until:DateTim
 """
 _COUNTS = f"""
 SELECT count() AS total,
-    countIf(revision > (SELECT max(replayed_at) FROM replays WHERE segment = {{line:String}})) AS new
+    countIf(revision > (SELECT max(replayed_at) FROM replays WHERE segment = {{history:String}})) AS new
 {_LOGGED}
 """
 _SEARCHES = f"""
@@ -47,7 +46,7 @@ ORDER BY created_at, trace_id, metric_id
 
 
 @dataclass(frozen=True)
-class _Search:
+class _LoggedSearch:
     query: str
     user_id: str
     trace_id: str
@@ -61,40 +60,40 @@ class _Search:
     recent: bool
 
 
-def propose_by_replay(store: Store, line: Line, served_by: str, settings: Settings) -> Proposal | None:
+def propose_by_replay(store: Store, history: ConfigHistory, served_by: str, settings: Settings) -> Proposal | None:
     """One value at a time, and only once enough searches have come, or been rated, since the last replay."""
-    active = line.active
+    active = history.active
     alike = [
         name
-        for name, version in line.versions.items()
+        for name, version in history.versions.items()
         if not version.differences(active).keys() & {"embedding_model", "keyword_weight", "tag_filter"}
     ]
-    window = asdict(line.searches(line.now - timedelta(settings.tuning_window_days)))
+    window = asdict(history.searches(history.now - timedelta(settings.tuning_window_days)))
     logged = window | {"versions": [served_by, *alike], "longest": settings.max_query_chars}
-    counts = store.query(_COUNTS, line=line.head.segment, **logged)[0]
+    counts = store.query(_COUNTS, history=history.head.segment, **logged)[0]
     if counts["new"] < max(settings.replay_min_searches, _NEW_SHARE * counts["total"]):
         return None
     replay = _Replay(
-        store, line, store.rows(_Search, _SEARCHES, default_user=settings.default_user, **logged), settings
+        store, history, store.rows(_LoggedSearch, _SEARCHES, default_user=settings.default_user, **logged), settings
     )
     proposal = replay.threshold() or replay.keyword_weight() or replay.top_k()
-    store.insert("replays", [{"segment": line.head.segment, "replayed_at": line.now}])
+    store.insert("replays", [{"segment": history.head.segment, "replayed_at": history.now}])
     return proposal
 
 
 class _Replay:
     """Searches with the votes from before the recent searches, so that none is helped by its own."""
 
-    def __init__(self, store: Store, line: Line, searches: list[_Search], settings: Settings) -> None:
-        self._active, self._searches, self._settings = line.active, searches, settings
-        self._memory = line.memory(settings.tuning_memory_days)
-        self._present = Proposal.of(line.active)
+    def __init__(self, store: Store, history: ConfigHistory, searches: list[_LoggedSearch], settings: Settings) -> None:
+        self._active, self._searches, self._settings = history.active, searches, settings
+        self._memory = history.memory(settings.tuning_memory_days)
+        self._present = Proposal.of(history.active)
         self._recent = [search for search in searches if search.recent]
         self._searcher = Searcher(store, settings, votes_before=self._recent[0].created_at)
 
     def threshold(self) -> Proposal | None:
-        own, present = thresholds(self._active.embedding_model), self._active.similarity_threshold
-        floor = own.floor if self._settings.threshold_floor is None else self._settings.threshold_floor
+        present = self._active.similarity_threshold
+        floor = THRESHOLD_FLOOR if self._settings.threshold_floor is None else self._settings.threshold_floor
         steps = np.arange(floor, self._settings.threshold_ceiling + 1e-6, self._settings.threshold_step).round(6)
         options = self._options("similarity_threshold", steps[steps < self._memory.starved_at].tolist())
         lowest = [self._active.model_copy(update={"similarity_threshold": options[0], "top_k": 1})]
@@ -106,7 +105,7 @@ class _Replay:
         ]
         verdicts = np.array([search.verdict * bool(search.retrieved_ids) for search in self._searches])
         recent = np.array([search.recent for search in self._searches], bool)
-        worth = threshold_worth(options, own.start, np.array(scores), verdicts, recent)
+        worth = threshold_worth(options, THRESHOLD_START, np.array(scores), verdicts, recent)
         choice = choose(options, present, worth, [search.unit for search in self._searches])
         return self._proposal("similarity_threshold", choice, "accepted answers, net of rejected ones")
 
@@ -134,11 +133,11 @@ class _Replay:
         return self._proposal("top_k", choice, "hits that answers use, net of a little for each hit")
 
     @cached_property
-    def _used(self) -> list[_Search]:
+    def _used(self) -> list[_LoggedSearch]:
         """A thumb does not tell which hit it is for, so only answers that show their sources can judge a ranking."""
         return [search for search in self._recent if search.used_ids]
 
-    def _hits(self, search: _Search, configs: list[RagConfig]) -> list[list[Hit]]:
+    def _hits(self, search: _LoggedSearch, configs: list[RagConfig]) -> list[list[Hit]]:
         viewer = Viewer.of(self._settings, search.user_id, search.trace_id, search.segment)
         return self._searcher.hits_under(search.query, configs, viewer)
 

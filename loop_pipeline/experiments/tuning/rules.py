@@ -5,8 +5,7 @@ from math import inf, sqrt
 from statistics import NormalDist
 
 from loop_pipeline.experiments.evidence import Totals
-from loop_pipeline.search.config.thresholds import thresholds
-from loop_pipeline.search.config.versions import RagConfig
+from loop_pipeline.search.config.versions import THRESHOLD_FLOOR, RagConfig
 from loop_pipeline.settings import Settings
 
 
@@ -26,8 +25,8 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Memory:
-    """What a line of versions has learnt to keep away from."""
+class FailedConfigs:
+    """The values that tuning does not propose again."""
 
     failed: set[Proposal] = field(default_factory=set)
     """The values of versions that were dropped or rolled back."""
@@ -35,7 +34,7 @@ class Memory:
     """The lowest threshold that was left because it found too little."""
 
 
-def propose(config: RagConfig, seen: Totals, memory: Memory, settings: Settings) -> Proposal | None:
+def propose(config: RagConfig, seen: Totals, memory: FailedConfigs, settings: Settings) -> Proposal | None:
     """All that the rules ask for or, if that has failed before, a part of it."""
     top_k, why_top_k = _top_k(config, seen, settings) or (config.top_k, "")
     threshold, why_threshold = _threshold(config, seen, memory, settings) or (config.similarity_threshold, "")
@@ -55,12 +54,11 @@ def _top_k(config: RagConfig, seen: Totals, settings: Settings) -> tuple[int, st
     return None
 
 
-def _threshold(config: RagConfig, seen: Totals, memory: Memory, settings: Settings) -> tuple[float, str] | None:
+def _threshold(config: RagConfig, seen: Totals, memory: FailedConfigs, settings: Settings) -> tuple[float, str] | None:
     """Too few hits outranks too many regenerations: an answer made from nothing is a likely cause of them."""
     old, limit = config.similarity_threshold, settings.min_mean_hits
     if seen.hits < limit * seen.searched:
-        floor = settings.threshold_floor
-        floor = thresholds(config.embedding_model).floor if floor is None else floor
+        floor = THRESHOLD_FLOOR if settings.threshold_floor is None else settings.threshold_floor
         new = max(round(old - settings.threshold_step, 6), floor)
         if new < old and _side(seen.hits, seen.searched, limit, limit, settings) < 0:
             mean = f"Mean hits {seen.hits / seen.searched:.2f} over {seen.searched} turns is below {limit:g}"

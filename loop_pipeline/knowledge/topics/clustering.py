@@ -18,14 +18,14 @@ _DOUBT = 20  # the mean of a few vectors says little of what a store is about, s
 
 
 @dataclass(frozen=True)
-class Space:
+class Centring:
     """What all of a store's texts share tells none of them apart, so likeness is measured from their mean."""
 
     centre: np.ndarray
     size: float
 
     @classmethod
-    def of(cls, vectors: np.ndarray, weights: np.ndarray) -> "Space":
+    def of(cls, vectors: np.ndarray, weights: np.ndarray) -> "Centring":
         return cls((weights @ vectors / (weights.sum() + _DOUBT)).astype(np.float32), weights.sum())
 
     @property

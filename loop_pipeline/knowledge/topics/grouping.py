@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loop_pipeline.knowledge.topics.background import without_background
-from loop_pipeline.knowledge.topics.clustering import Space, place
+from loop_pipeline.knowledge.topics.clustering import Centring, place
 from loop_pipeline.knowledge.topics.naming import Namer
 from loop_pipeline.models.embedding.embedder import Embedder
 
@@ -25,7 +25,7 @@ def group_texts(
     if not texts:
         return []
     vectors = without_background(texts, vectors, embedder)
-    space = Space.of(vectors, np.ones(len(texts)))
+    space = Centring.of(vectors, np.ones(len(texts)))
     points, namer = space.directions(vectors), Namer(texts)
     placed, groups = place(points, points[:0], space.least_likeness), []
     for number in np.argsort(-np.bincount(placed, weights), kind="stable"):

@@ -8,7 +8,6 @@ from functools import lru_cache
 from itertools import pairwise
 from math import log
 
-from loop_pipeline.advice.procedures.texts import without_fixed_words
 from loop_pipeline.text.comparison import subjects
 from loop_pipeline.text.masking import PLACEHOLDER
 from loop_pipeline.text.terms import terms
@@ -63,7 +62,7 @@ class Namer:
 @lru_cache(maxsize=8192)
 def _phrases_in(text: str) -> dict[_Key, tuple[int, str]]:
     """Words and pairs of words by their stems, each with where it first stands and how it is written there."""
-    words = list(_words(PLACEHOLDER.sub(lambda masked: "." * len(masked[0]), without_fixed_words(text))))
+    words = list(_words(PLACEHOLDER.sub(lambda masked: "." * len(masked[0]), text)))
     pairs = [
         (first + second, start, end)
         for (first, start, middle), (second, after, end) in pairwise(words)

@@ -30,7 +30,7 @@ class Limits(NamedTuple):
     texts_in_a_request: int
 
 
-class Options(BaseModel, extra="forbid"):
+class EmbeddingOptions(BaseModel, extra="forbid"):
     """They stand in the model's name, so that the store records them and every client follows."""
 
     dimensions: PositiveInt | None = None
@@ -44,7 +44,7 @@ class HostedEmbedder(ChunkedEmbedder):
         super().__init__(model, settings, batches_at_once=4)
         self.name, _, options = model.partition(":")[2].partition("?")
         try:
-            self.options = Options.model_validate(dict(parse_qsl(options, keep_blank_values=True)))
+            self.options = EmbeddingOptions.model_validate(dict(parse_qsl(options, keep_blank_values=True)))
         except ValidationError as error:
             raise Outage(f"LOOP_EMBEDDING_MODEL takes dimensions and max_tokens after `?`: {explain(error)}") from None
         if not self.name:

@@ -16,7 +16,7 @@ from loop_pipeline.settings.models import Prefixes
 logger = logging.getLogger(__name__)
 
 
-class _Loaded(Protocol):
+class _LoadedModel(Protocol):
     def encoder(self, task: Task, prefix: str) -> Encoder: ...
 
 
@@ -24,7 +24,7 @@ class LocalEmbedder(ChunkedEmbedder):
     def __init__(self, model: str, settings: Settings) -> None:
         super().__init__(model, settings, batches_at_once=processors())
         self._stamp = folder_stamp(model)
-        self._backends: dict[str, _Loaded] = {}
+        self._backends: dict[str, _LoadedModel] = {}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -57,7 +57,7 @@ class LocalEmbedder(ChunkedEmbedder):
             raise Outage(f"The model in {self.model} changed while it was read. Try again once it is saved.")
 
 
-def _load_backend(files: ModelFiles, backend: str) -> _Loaded:
+def _load_backend(files: ModelFiles, backend: str) -> _LoadedModel:
     if backend == "int8":
         from loop_pipeline.models.local.onnx_backend import Int8Model
 

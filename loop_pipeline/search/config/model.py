@@ -16,7 +16,7 @@ SELECT count() FROM knowledge WHERE sipHash64(knowledge_id) NOT IN (
 
 
 @dataclass(frozen=True)
-class Space:
+class VectorSpace:
     """Vectors that can be compared: those of one model with one set of weights."""
 
     model: str
@@ -44,7 +44,7 @@ def _is_set(settings: Settings) -> bool:
     return "embedding_model" in settings.model_fields_set
 
 
-def latest_space(store: Store, model: str) -> Space:
+def latest_space(store: Store, model: str) -> VectorSpace:
     known = store.column(_WEIGHTS, model=model) or [""]
     return _space(model, known[-1], first=known[0])
 
@@ -59,8 +59,8 @@ def record_space(store: Store, embedder: Embedder, *, backfill: bool = False) ->
     return _space(model, fingerprint, first=known[0]).name
 
 
-def _space(model: str, fingerprint: str, first: str) -> Space:
-    return Space(model, fingerprint, model if fingerprint == first else f"{model}@{fingerprint}")
+def _space(model: str, fingerprint: str, first: str) -> VectorSpace:
+    return VectorSpace(model, fingerprint, model if fingerprint == first else f"{model}@{fingerprint}")
 
 
 def embedders_for(store: Store, settings: Settings) -> dict[str, Embedder]:

@@ -5,8 +5,7 @@ from datetime import timedelta
 
 from loop_pipeline.hashing import content_id
 from loop_pipeline.search.config.model import serving_model
-from loop_pipeline.search.config.thresholds import thresholds
-from loop_pipeline.search.config.versions import Decision, RagConfig, new_version, record
+from loop_pipeline.search.config.versions import THRESHOLD_START, ConfigDecision, RagConfig, new_version, record
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -45,11 +44,7 @@ class ServingConfigs:
         config, *on_trial = self.by_segment.get(segment) or self.by_segment[""]
         if on_trial and in_trial(on_trial[0].version, on_trial[0].experiment_share, unit):
             config = on_trial[0]
-        if config.embedding_model == self.model:
-            return config
-        # A threshold was tuned for its own model. The next tuning run writes this down as a version.
-        start = thresholds(self.model).start
-        return config.model_copy(update={"embedding_model": self.model, "similarity_threshold": start})
+        return config.for_model(self.model)  # until the next tuning run records that as a version
 
 
 def serving_config(
@@ -74,14 +69,14 @@ def ensure_first_version(store: Store, settings: Settings) -> None:
     model, now = serving_model(store, settings), store.now()
     values = RagConfig(
         top_k=settings.initial_top_k,
-        similarity_threshold=thresholds(model).start,
+        similarity_threshold=THRESHOLD_START,
         prompt_template=FIRST_PROMPT,
         embedding_model=model,
         created_at=now,
     )
     first = new_version(store, values, 1, description="The first version.")
     since = now - timedelta(days=1)  # an orchestrator may log its first searches before the pipeline first runs
-    start = Decision(
+    start = ConfigDecision(
         segment="", step=1, action="start", reason=first.description, decided_at=now, active=first.version, since=since
     )
     record(store, start, first)
@@ -95,8 +90,8 @@ def active_configs(store: Store) -> list[RagConfig]:
 def config_faults(store: Store) -> list[str]:
     """One line for each segment that has versions, but not exactly one active."""
     sql = "SELECT segment, countIf(is_active) AS active FROM rag_config GROUP BY segment HAVING active != 1"
-    return [f"{line_name(row['segment'])} has {row['active']} active versions" for row in store.query(sql)]
+    return [f"{segment_name(row['segment'])} has {row['active']} active versions" for row in store.query(sql)]
 
 
-def line_name(segment: str) -> str:
+def segment_name(segment: str) -> str:
     return f"segment {segment!r}" if segment else "the default segment"

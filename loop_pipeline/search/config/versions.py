@@ -13,6 +13,8 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.store import Store
 
 TUNER = "tuner"
+THRESHOLD_START, THRESHOLD_FLOOR = 0.5, 0.3
+"""The first `similarity_threshold`, and the lowest that tuning sets. Scores are calibrated, so both suit any model."""
 TUNABLE = ("top_k", "similarity_threshold", "keyword_weight", "tag_filter", "prompt_template", "embedding_model")
 
 Action = Literal["start", "change", "trial", "promote", "drop", "revert", "set", "rollback", "pin", "unpin"]
@@ -47,6 +49,11 @@ class RagConfig(BaseModel):
     def number(self) -> int:
         return int(self.version.rpartition(".")[2])
 
+    def for_model(self, model: str) -> "RagConfig":
+        """A threshold was tuned for its own model, so with another it starts again."""
+        restarted = {"embedding_model": model, "similarity_threshold": THRESHOLD_START}
+        return self if model == self.embedding_model else self.model_copy(update=restarted)
+
     def differences(self, other: "RagConfig") -> dict[str, tuple[Any, Any]]:
         """What would change in going to `other`, as (this value, that value)."""
         pairs = {name: (getattr(self, name), getattr(other, name)) for name in TUNABLE}
@@ -54,8 +61,8 @@ class RagConfig(BaseModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Decision:
-    """A row of `config_log`: the state of one segment's line of versions, and how it came about."""
+class ConfigDecision:
+    """A row of `config_log`: the state of one segment's config, and how it came about."""
 
     segment: str
     step: int
@@ -72,7 +79,7 @@ class Decision:
     since: datetime
     baseline_since: datetime | None = None
 
-    def then(self, action: Action, reason: str, now: datetime, **state: Any) -> "Decision":
+    def then(self, action: Action, reason: str, now: datetime, **state: Any) -> "ConfigDecision":
         """The next decision. Unless `state` says otherwise, it ends any trial or watch and uses up the evidence."""
         fresh: dict[str, Any] = {"evidence": "{}", "decided_by": TUNER, "manual": False, "candidate": "", "share": 0}
         fresh |= {"since": now, "baseline_since": None}
@@ -85,16 +92,16 @@ def read_versions(store: Store) -> dict[str, RagConfig]:
     return {config.version: config for config in configs}
 
 
-def read_decisions(store: Store) -> dict[str, list[Decision]]:
+def read_decisions(store: Store) -> dict[str, list[ConfigDecision]]:
     """Each segment's decisions, of which the last is in force. Read the versions after these, never before."""
     sql = """
     SELECT * EXCEPT (created, keyword_weights) FROM config_log
     ORDER BY segment, step, manual DESC, decided_at DESC LIMIT 1 BY segment, step
     """
-    lines: dict[str, list[Decision]] = {}
-    for decision in store.rows(Decision, sql):
-        lines.setdefault(decision.segment, []).append(decision)
-    return lines
+    histories: dict[str, list[ConfigDecision]] = {}
+    for decision in store.rows(ConfigDecision, sql):
+        histories.setdefault(decision.segment, []).append(decision)
+    return histories
 
 
 def new_version(store: Store, base: RagConfig, step: int, **fields: Any) -> RagConfig:
@@ -105,7 +112,7 @@ def new_version(store: Store, base: RagConfig, step: int, **fields: Any) -> RagC
     return config.model_copy(update={"config_id": config_id, "version": f"v1.0.{_claim_number(store, config_id)}"})
 
 
-def record(store: Store, decision: Decision, *created: RagConfig) -> Decision:
+def record(store: Store, decision: ConfigDecision, *created: RagConfig) -> ConfigDecision:
     apart = {"segment", "is_active", "is_pinned", "experiment_share", "keyword_weight"}
     versions = {
         "created": [config.model_dump(exclude=apart) for config in created],

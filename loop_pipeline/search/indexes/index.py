@@ -14,7 +14,7 @@ from loop_pipeline.search.indexes.live import GroupStatistics, LiveSegment, Scor
 from loop_pipeline.search.indexes.segment import Segment
 
 
-class Passage(NamedTuple):
+class IndexedPassage(NamedTuple):
     segment: Segment
     number: int
 
@@ -117,7 +117,7 @@ class IndexView:
             holding -= np.searchsorted(removed, codes, side="right") - np.searchsorted(removed, codes)
         return QueryTerms(distinct, codes, holding, posted)
 
-    def by_keywords(self, query: QueryTerms, limit: int) -> list[Passage]:
+    def by_keywords(self, query: QueryTerms, limit: int) -> list[IndexedPassage]:
         found = {}
         for (part, allowed), posted in zip(self._parts(), query.posted, strict=True):
             # Tantivy weighs a term by its rarity in the segment. The boost turns that into its rarity in the view.
@@ -127,13 +127,13 @@ class IndexView:
                 found[part.segment] = part.by_keywords(boosts, self.audience.groups, allowed, limit)
         return _best(found, limit)
 
-    def by_vector(self, query: np.ndarray, limit: int) -> list[Passage]:
+    def by_vector(self, query: np.ndarray, limit: int) -> list[IndexedPassage]:
         parts = (
             (part, allowed) for part, allowed in self._parts() if len(part.segment.vectors.matrix) and allowed.any()
         )
         return _best({part.segment: part.by_vector(query, allowed, limit) for part, allowed in parts}, limit)
 
-    def by_ids(self, ids: list[str], query: np.ndarray) -> Iterator[Passage]:
+    def by_ids(self, ids: list[str], query: np.ndarray) -> Iterator[IndexedPassage]:
         """Each entry's passage that is nearest to the query, or its first if it has no vectors yet."""
         wanted = np.unique(id_array(ids))
         for part, allowed in self._parts() if ids else ():
@@ -145,7 +145,7 @@ class IndexView:
                     nearest = chunks[0] + np.argmax(segment.vectors.matrix[chunks[0] : chunks[-1]] @ query)
                     first += int(np.searchsorted(chunks, nearest, side="right")) - 1
                 if first < end:
-                    yield Passage(segment, first)
+                    yield IndexedPassage(segment, first)
 
     def _embedded_members(self) -> Iterator[tuple[LiveSegment, np.ndarray]]:
         """The segments that have vectors for the view, each with a mask of its current entries in the view's groups."""
@@ -158,7 +158,9 @@ class IndexView:
         return zip(self.parts, self._allowed, strict=True)
 
 
-def _best(found: dict[Segment, Scored], limit: int) -> list[Passage]:
-    passages = [Passage(segment, number) for segment, (numbers, _) in found.items() for number in numbers.tolist()]
+def _best(found: dict[Segment, Scored], limit: int) -> list[IndexedPassage]:
+    passages = [
+        IndexedPassage(segment, number) for segment, (numbers, _) in found.items() for number in numbers.tolist()
+    ]
     scores = np.concatenate([np.zeros(0), *(scores for _, scores in found.values())])
     return [passages[place] for place in largest(scores, limit).tolist()]

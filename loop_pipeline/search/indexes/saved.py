@@ -33,7 +33,7 @@ _MANIFEST = "manifest.json"
 _ABANDONED_SECONDS = 24 * 3600
 
 
-class Erasing(Outage):
+class SegmentErased(Outage):
     """An erasure removed a segment while it was being written."""
 
 
@@ -64,7 +64,7 @@ class SavedSegments:
             (draft / _MANIFEST).write_bytes(orjson.dumps({"erasures": erasures, "checksums": _checksums(draft)}))
             segment = Segment(draft)
         except (OSError, ValueError) as error:  # Tantivy raises the latter for all failures
-            failure = Outage if draft.exists() else Erasing
+            failure = Outage if draft.exists() else SegmentErased
             remove(draft)
             raise failure(f"Search cannot save its index in {self._folder}: {error}") from error
         except BaseException:

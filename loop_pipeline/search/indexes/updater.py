@@ -13,7 +13,7 @@ from loop_pipeline.search.indexes.index import Index
 from loop_pipeline.search.indexes.live import LiveSegment
 from loop_pipeline.search.indexes.records import read_records
 from loop_pipeline.search.indexes.revisions import Revisions
-from loop_pipeline.search.indexes.saved import Erasing, SavedSegments, remove, remove_outdated
+from loop_pipeline.search.indexes.saved import SavedSegments, SegmentErased, remove, remove_outdated
 from loop_pipeline.search.indexes.segment import Segment
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
@@ -25,7 +25,7 @@ _FULL = 250_000  # entries in a segment, which bounds the memory and time that w
 _MERGE_AT = 4  # segments of a similar size
 
 
-class Updater:
+class IndexUpdater:
     """One thread at a time may call `update`. Merging goes on beside it."""
 
     def __init__(self, store: Store, settings: Settings, space: str) -> None:
@@ -42,7 +42,7 @@ class Updater:
         with self._lock:
             try:
                 self._update(erasures)
-            except Erasing:
+            except SegmentErased:
                 self._update(erasures)
             if not self._is_merging and _due_for_merging(self.index):
                 # No daemon: a process that ends finishes the segment first.
@@ -73,7 +73,7 @@ class Updater:
         try:
             while self._merge_some():
                 pass
-        except Erasing:
+        except SegmentErased:
             self._is_merging = False  # the next change starts it again
         except Outage as error:
             logger.warning("Segments were left unmerged. %s", error)
@@ -109,14 +109,14 @@ def _empty(segment: Segment) -> LiveSegment:
 
 
 def _claim(part: LiveSegment, ids: np.ndarray, stamps: np.ndarray, missing: np.ndarray) -> LiveSegment:
-    """Let those of the ids stand that the part has at these stamps, if they are `missing`. They then no longer are."""
+    """Marks as live the `missing` ids that the part has at these stamps, and clears them from `missing`."""
     rows, places = common(part.segment.ids, ids)
-    stands = missing[places] & (part.segment.stamps[rows] == stamps[places]).all(axis=1)
-    missing[places[stands]] = False
-    if (part.live[rows] == stands).all():
+    is_live = missing[places] & (part.segment.stamps[rows] == stamps[places]).all(axis=1)
+    missing[places[is_live]] = False
+    if (part.live[rows] == is_live).all():
         return part
     live = part.live.copy()
-    live[rows] = stands
+    live[rows] = is_live
     return LiveSegment(part.segment, live)
 
 

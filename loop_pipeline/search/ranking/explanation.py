@@ -20,7 +20,7 @@ PARTS = {
 _NEAR_MISSES = 3
 
 
-class Explained(Hit):
+class ExplainedHit(Hit):
     returned: bool
     """False for a near miss, which is under the threshold or past `top_k`."""
     terms: list[str]
@@ -31,7 +31,7 @@ class Explained(Hit):
 
 class Explanation(BaseModel):
     config: RagConfig
-    hits: list[Explained]
+    hits: list[ExplainedHit]
 
 
 def explain(ranking: Ranking, config: RagConfig, query: str) -> Explanation:
@@ -41,5 +41,5 @@ def explain(ranking: Ranking, config: RagConfig, query: str) -> Explanation:
         held = set(terms(hit.text))
         parts = {name: values.item(rank) for name, values in ranking.parts.items()}
         shared = [term for term in asked if term in held]
-        hits.append(Explained(**dict(hit), returned=rank < ranking.returned, terms=shared, parts=parts))
+        hits.append(ExplainedHit(**dict(hit), returned=rank < ranking.returned, terms=shared, parts=parts))
     return Explanation(config=config, hits=hits)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loop_pipeline.search.indexes.index import IndexView, Passage
+from loop_pipeline.search.indexes.index import IndexedPassage, IndexView
 from loop_pipeline.search.indexes.keywords import idf, term_codes
 from loop_pipeline.text.terms import identifiers, terms
 
@@ -40,7 +40,7 @@ class KeywordQuery:
         self._identifiers = np.isin(self.terms.codes, term_codes(identifiers(text)))
         self._is_bare = len(text.split()) <= len(words)
 
-    def match(self, passages: list[Passage]) -> KeywordMatches:
+    def match(self, passages: list[IndexedPassage]) -> KeywordMatches:
         size, distinct, nothing = len(passages), len(self._idf), np.zeros(len(passages))
         if not size or not distinct:
             return KeywordMatches(nothing, nothing, nothing, nothing, nothing > 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loop_pipeline.search.feedback.model import FeedbackModel
-from loop_pipeline.search.indexes.index import IndexView, Passage
+from loop_pipeline.search.indexes.index import IndexedPassage, IndexView
 from loop_pipeline.search.indexes.records import IndexedEntry
 from loop_pipeline.search.ranking.keywords import KeywordMatches, KeywordQuery
 from loop_pipeline.search.ranking.similarity import similarity
@@ -35,7 +35,7 @@ class Measures:
 @dataclass(frozen=True)
 class Pool:
     query: QueryText
-    passages: list[Passage]
+    passages: list[IndexedPassage]
     ids: list[str]
     """Of each one's entry, in order. A long entry can have several passages here."""
     rows: list[int]
@@ -53,7 +53,7 @@ class Pool:
 
 def gather(view: IndexView, texts: list[QueryText], chance: float, feedback: FeedbackModel | None, top_k: int) -> Pool:
     """The query is the first of `texts`."""
-    limit, found = max(top_k, _AT_LEAST), set[Passage]()
+    limit, found = max(top_k, _AT_LEAST), set[IndexedPassage]()
     for text in texts:
         found.update(view.by_keywords(text.keywords.terms, limit) if text.keywords else ())
         found.update(() if text.vector is None else view.by_vector(text.vector, limit))
@@ -73,7 +73,7 @@ def gather(view: IndexView, texts: list[QueryText], chance: float, feedback: Fee
     return Pool(texts[0], passages, ordered_ids, ordered_rows, nearest[0], measures, chance, view.passages, feedback)
 
 
-def _nearest_chunks(passages: list[Passage], query: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _nearest_chunks(passages: list[IndexedPassage], query: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     if query is None:
         return np.zeros((len(passages), 0), np.float32), np.full(len(passages), np.nan)
     vectors = np.zeros((len(passages), len(query)), np.float32)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from loop_pipeline.search.config.versions import Decision
+from loop_pipeline.search.config.versions import ConfigDecision
 
 Row = Mapping[str, Any]
 
@@ -44,7 +44,12 @@ class RateChart:
 
 
 def rate_chart(
-    daily: Mapping[date, Row], labels: Mapping[str, str], changes: Sequence[Decision], today: date, days: int, of: str
+    daily: Mapping[date, Row],
+    labels: Mapping[str, str],
+    changes: Sequence[ConfigDecision],
+    today: date,
+    days: int,
+    of: str,
 ) -> RateChart:
     """A line for each labelled rate, with a gap for a day without, and a marker on each day that changed the version.
 

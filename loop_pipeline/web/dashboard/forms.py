@@ -17,7 +17,7 @@ from loop_pipeline.web.pages import NAME_COOKIE
 _YEAR = 365 * 24 * 3600
 
 
-class Signed(BaseModel, str_strip_whitespace=True):
+class SignedForm(BaseModel, str_strip_whitespace=True):
     by: str = Field("", max_length=100)
     reason: str = ""
 
@@ -32,7 +32,7 @@ class Signed(BaseModel, str_strip_whitespace=True):
         return response
 
 
-class Worded(Signed):
+class EditForm(SignedForm):
     text: str = ""
     tags: str = ""
 
@@ -41,17 +41,17 @@ class Worded(Signed):
         return self.tags.replace("、", ",").split(",")
 
 
-class Added(Worded):
+class AddForm(EditForm):
     question: str = ""
     user_id: str = ""
 
 
-class Decided(Signed):
+class DecisionForm(SignedForm):
     action: Literal["retire", "restore", "pin", "unpin", "approve", "reject"]
     from_review: bool = False
 
 
-class ConfigChange(Signed):
+class ConfigForm(SignedForm):
     action: Literal["rollback", "pin", "unpin"]
     version: str
     segment: str = ""
@@ -59,21 +59,21 @@ class ConfigChange(Signed):
 
 def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
     @routes.post("/knowledge")
-    def add(form: Annotated[Added, Form()]) -> Response:
+    def add(form: Annotated[AddForm, Form()]) -> Response:
         text = form.text and entry_text(form.question, form.text)
         return form.then(_page_of(service().knowledge.add(text, form.tag_list, form.user_id, **form.signature)))
 
     @routes.post("/knowledge/{knowledge_id}/edit")
-    def edit(knowledge_id: str, form: Annotated[Worded, Form()]) -> Response:
+    def edit(knowledge_id: str, form: Annotated[EditForm, Form()]) -> Response:
         return form.then(_page_of(service().knowledge.edit(knowledge_id, form.text, form.tag_list, **form.signature)))
 
     @routes.post("/knowledge/{knowledge_id}")
-    def decide(knowledge_id: str, form: Annotated[Decided, Form()]) -> Response:
+    def decide(knowledge_id: str, form: Annotated[DecisionForm, Form()]) -> Response:
         entry = getattr(service().knowledge, form.action)(knowledge_id, **form.signature)
         return form.then("/review" if form.from_review else _page_of(entry))
 
     @routes.post("/dashboard/config")
-    def change_config(form: Annotated[ConfigChange, Form()]) -> Response:
+    def change_config(form: Annotated[ConfigForm, Form()]) -> Response:
         operator = Operator(service().store, service().settings, form.signature["by"], form.segment)
         if form.action == "unpin":
             operator.unpin()

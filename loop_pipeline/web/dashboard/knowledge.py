@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field
 from loop_pipeline.advice.procedures.entries import LEARNED
 from loop_pipeline.knowledge.curation.entries import read_entries
 from loop_pipeline.knowledge.folding import wordings_of
-from loop_pipeline.knowledge.topics.tree import entries_in
+from loop_pipeline.knowledge.topics.tree import entries_in, list_topics
+from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.service import Service
 from loop_pipeline.store import Store
 from loop_pipeline.text.masking import mask
@@ -55,7 +56,7 @@ ORDER BY created_at DESC, metric_id LIMIT {limit:UInt32}
 _PROCEDURES = "SELECT * FROM procedure_rows FINAL WHERE knowledge_id IN ids"
 
 
-class Filters(BaseModel, str_strip_whitespace=True):
+class EntryFilters(BaseModel, str_strip_whitespace=True):
     q: str = Field("", max_length=1000)
     source: Source = ""
     status: Status = "current"
@@ -66,9 +67,10 @@ class Filters(BaseModel, str_strip_whitespace=True):
 
 def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
     @routes.get("/knowledge")
-    def entries(request: Request, filters: Annotated[Filters, Query()]) -> Response:
+    def entries(request: Request, filters: Annotated[EntryFilters, Query()]) -> Response:
         store, words = service().store, unicodedata.normalize("NFKC", filters.q).lower().split()
-        members = entries_in(store, filters.topic) if filters.topic else frozenset()
+        viewer = Viewer.of(service().settings)
+        members = entries_in(store, filters.topic, viewer) if filters.topic else frozenset()
         wanted = dict(filters, words=words, members=members)
         found = store.query(_ENTRIES, **wanted, limit=PAGE + 1, offset=(filters.page - 1) * PAGE)
         rows, more = found[:PAGE], len(found) > PAGE
@@ -83,7 +85,7 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
             matches=matches,
             most_counted=MOST_COUNTED,
             more=more,
-            topics=service().topics(),
+            topics=list_topics(store, viewer),
             source_types=get_args(Source)[1:],
             statuses=get_args(Status),
         )

@@ -12,8 +12,8 @@ from loop_pipeline.experiments.alerts import EPISODE, raised_alerts
 from loop_pipeline.experiments.evaluation.scheduled import FROM_LOGS, regressions
 from loop_pipeline.experiments.gaps import open_gaps
 from loop_pipeline.experiments.report import combine, combine_by, records, run_report
-from loop_pipeline.experiments.tuning.lines import Line, read_lines, trial_standing
-from loop_pipeline.search.config.versions import Decision
+from loop_pipeline.experiments.tuning.history import ConfigHistory, read_histories, trial_result
+from loop_pipeline.search.config.versions import ConfigDecision
 from loop_pipeline.service import Service
 from loop_pipeline.store import Store
 from loop_pipeline.web.dashboard.charts import RATES, SCORES, rate_chart, score_chart
@@ -31,16 +31,18 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
     @routes.get("/dashboard")
     def dashboard(request: Request, days: Annotated[int, Query(ge=1, le=366)] = 30, segment: str = "") -> Response:
         store, settings = service().store, service().settings
-        now, lines = store.now(), list(read_lines(store).values())
+        now, histories = store.now(), list(read_histories(store).values())
         if segment:
-            lines = [line for line in lines if line.head.segment == segment] or lines[:1]
+            histories = [history for history in histories if history.head.segment == segment] or histories[:1]
         period = now.date() - timedelta(days - 1), now.date(), segment or None
         report = run_report(store, "daily_report", *period)
         overall, by_version = combine(report), combine_by(report, "rag_config_version")
-        changes = sorted((c for line in lines for c in line.activations()), key=lambda c: c.decided_at)
-        decisions = sorted((d for line in lines for d in _decisions(line)), key=lambda d: d[0].decided_at, reverse=True)
-        shown = {line.head.segment for line in lines}
-        known = lines[0].versions.values() if lines else []
+        changes = sorted((c for history in histories for c in history.activations()), key=lambda c: c.decided_at)
+        decisions = sorted(
+            (d for history in histories for d in _decisions(history)), key=lambda d: d[0].decided_at, reverse=True
+        )
+        shown = {history.head.segment for history in histories}
+        known = histories[0].versions.values() if histories else []
         versions = [version for version in known if version.segment in shown or version.version in by_version]
         listed = [version for n, version in enumerate(reversed(versions)) if n < _ROWS_SHOWN or version.is_active]
         page = {
@@ -56,7 +58,9 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
             "chart": rate_chart(combine_by(report, "date"), RATES, changes, now.date(), days, "searches"),
             "scores": score_chart(records(run_report(store, "score_distribution", *period))),
             "gaps": open_gaps(store, service().searcher, *period),
-            "trials": [(line, trial_standing(store, line, settings)) for line in lines if line.head.candidate],
+            "trials": [
+                (history, trial_result(store, history, settings)) for history in histories if history.head.candidate
+            ],
             "trial_length": timedelta(settings.experiment_max_days),
             "min_units": settings.experiment_min_units,
             "decisions": decisions[:_ROWS_SHOWN],
@@ -69,7 +73,7 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
         return render(request, "dashboard/overview.html", **page)
 
 
-def _progress(store: Store, changes: list[Decision], today: date, days: int) -> Iterator[dict[str, Any]]:
+def _progress(store: Store, changes: list[ConfigDecision], today: date, days: int) -> Iterator[dict[str, Any]]:
     """For each question set: its latest run, its first on the same questions, and each day's last as a chart."""
     rows = store.query(_RUNS, first=today - timedelta(days - 1), from_logs=FROM_LOGS)
     for _, group in groupby(rows, lambda run: run["question_set"]):
@@ -80,8 +84,8 @@ def _progress(store: Store, changes: list[Decision], today: date, days: int) -> 
         yield {"latest": runs[-1], "first": first, "chart": chart}
 
 
-def _decisions(line: Line) -> Iterator[tuple[Decision, dict[str, Any], dict[str, Any]]]:
+def _decisions(history: ConfigHistory) -> Iterator[tuple[ConfigDecision, dict[str, Any], dict[str, Any]]]:
     """Each with the values that it changed or put on trial, and its evidence."""
-    for earlier, decision in zip([line.history[0], *line.history], line.history, strict=False):
-        changes = line.versions[earlier.active].differences(line.versions[decision.candidate or decision.active])
+    for earlier, decision in zip([history.decisions[0], *history.decisions], history.decisions, strict=False):
+        changes = history.versions[earlier.active].differences(history.versions[decision.candidate or decision.active])
         yield decision, changes, orjson.loads(decision.evidence)

@@ -12,7 +12,7 @@ from loop_pipeline.service import Service
 from loop_pipeline.web.pages import render
 
 
-class Asked(BaseModel, str_strip_whitespace=True):
+class SearchForm(BaseModel, str_strip_whitespace=True):
     query: str = Field("", alias="q")
     mode: Mode = "hybrid"
     user_id: str = ""
@@ -23,7 +23,8 @@ class Asked(BaseModel, str_strip_whitespace=True):
 
 def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
     @routes.get("/search")
-    def try_search(request: Request, asked: Annotated[Asked, Query()]) -> Response:
+    def try_search(request: Request, asked: Annotated[SearchForm, Query()]) -> Response:
         found = service().explain(**dict(asked)) if asked.query else None
         parts = {name: text for name, text in PARTS.items() if found and any(h.parts.get(name) for h in found.hits)}
-        return render(request, "dashboard/search.html", asked=asked, found=found, parts=parts)
+        withheld = service().searcher.search_private(**asked.model_dump(exclude={"topic"})) if found else []
+        return render(request, "dashboard/search.html", asked=asked, found=found, parts=parts, withheld=withheld)

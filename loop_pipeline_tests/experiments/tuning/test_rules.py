@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from loop_pipeline.experiments.evidence import Totals
-from loop_pipeline.experiments.tuning.rules import Memory, Proposal, propose
+from loop_pipeline.experiments.tuning.rules import FailedConfigs, Proposal, propose
 from loop_pipeline.search.config.versions import RagConfig
 from loop_pipeline.settings import Settings
 
@@ -13,7 +13,9 @@ def step(top_k=5, threshold=0.7, accepted=90, regenerated=0, hits=300, failed=()
     values = {"top_k": top_k, "similarity_threshold": threshold, "prompt_template": "", "embedding_model": "any"}
     config = RagConfig(**values, created_at=datetime.now(UTC))
     seen = Totals(turns=100, rated=100, accepted=accepted, regenerated=regenerated, searched=100, hits=hits)
-    proposal = propose(config, seen, Memory(set(failed)), Settings.model_construct(threshold_floor=0.5, **settings))
+    proposal = propose(
+        config, seen, FailedConfigs(set(failed)), Settings.model_construct(threshold_floor=0.5, **settings)
+    )
     return proposal and (proposal.top_k, proposal.similarity_threshold)
 
 

@@ -7,8 +7,7 @@ from loop_pipeline.engine.stage import Scope
 from loop_pipeline.experiments.tuning.manual import Operator
 from loop_pipeline.experiments.tuning.tuner import tune
 from loop_pipeline.search.config.serving import active_configs, config_faults, serving_config
-from loop_pipeline.search.config.thresholds import thresholds
-from loop_pipeline.search.config.versions import read_versions
+from loop_pipeline.search.config.versions import THRESHOLD_START, read_versions
 from loop_pipeline.settings import Settings
 
 
@@ -179,7 +178,7 @@ def test_an_undecided_trial_is_dropped_in_the_end(store, settings, trial):
 def test_the_threshold_starts_afresh_on_another_model(store, settings):
     Operator(store, settings, "ana").set(top_k=7, similarity_threshold=0.2)
     other = Settings(embedding_model="intfloat/e5-small-v2")
-    start = thresholds(other.embedding_model).start
+    start = THRESHOLD_START
     assert serving_config(store, other).similarity_threshold == start
     tune(store, other)
     [config] = active_configs(store)
@@ -254,7 +253,9 @@ def test_a_log_that_names_a_missing_version_is_a_fault(store, settings):
 
 
 @pytest.mark.parametrize(("default_user", "expected"), [("", []), ("loud", [("", "change")])])
-def test_one_accounts_thumbs_change_no_config_unless_it_is_the_default_user(store, traffic, default_user, expected):
+def test_one_accounts_thumbs_change_no_config_unless_it_is_the_default_user(
+    store, traffic, monkeypatch, default_user, expected
+):
     traffic(negative=40, user="loud")
-    store.settings = store.settings.model_copy(update={"default_user": default_user})
+    monkeypatch.setattr(store, "settings", store.settings.model_copy(update={"default_user": default_user}))
     assert actions(store, store.settings) == expected

@@ -11,6 +11,7 @@ from loop_pipeline.knowledge.topics.clustering import place, unit
 from loop_pipeline.knowledge.topics.grouping import group_texts
 from loop_pipeline.knowledge.topics.naming import Namer
 from loop_pipeline.knowledge.topics.tree import entries_in, find_topic, list_topics
+from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.stages import embedding_stages, topic_stages
 from loop_pipeline.settings import Settings
@@ -96,6 +97,26 @@ def test_a_private_entry_is_placed_but_lends_no_word_and_is_not_counted(store, s
     assert "zorblat" not in str(list_topics(store)).lower()
 
 
+def test_the_default_users_own_entries_give_topics_and_words_to_that_user_alone(store, monkeypatch):
+    monkeypatch.setattr(store, "settings", store.settings.model_copy(update={"default_user": "me"}))
+    for text in [*LEAVE, *(f"My Zorblat refund for the {thing} came by card." for thing in ("lamp", "desk", "rug"))]:
+        Loop().knowledge.add(text, user_id="me")
+    Loop().knowledge.add("有給休暇はクイロン島で過ごします。", user_id="ann")
+    add(store, *REFUNDS, *DATABASES)
+    own, others = (
+        {
+            topic.name.lower(): topic.entries
+            for topic in list_topics(store, Viewer.of(store.settings, user))
+            if topic.parent_id
+        }
+        for user in ("me", "ann")
+    )
+    assert (sorted(own.values()), list(others.values())) == ([4, 4, 7], [4, 4])
+    for word in ("zorblat", "有給休暇"):
+        assert (word in str(own), word in str(others)) == (True, False)
+    assert "クイロン" not in str(own)
+
+
 def test_what_is_forgotten_or_retired_leaves_the_topics_at_once(store, settings):
     alone = "The Quillon telescope is cooled with helium."
     add(store, *REFUNDS, *DATABASES, alone)
@@ -129,11 +150,6 @@ def test_a_name_has_the_phrases_that_set_its_texts_apart_and_no_masked_value():
     own = ["Please raise my credit limit, [NAME]", "What is the credit limit, [NAME]?", "Please show credit limits"]
     assert Namer([*own, *["Please show the weather"] * 20]).name(own).split(", ")[:2] == ["credit limit", "raise"]
     assert Namer([]).name(["?!", "42"]) == "untitled"
-
-
-@pytest.mark.parametrize("form", ["When: the task needs {} and changes nothing", "使う場面: {} が必要なとき"])
-def test_the_words_that_every_procedure_has_name_no_topic(form):
-    assert Namer([]).name([form.format("invoice"), form.format("refund")]) == "invoice, refund"
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,4 +1,4 @@
-"""A segment's line of versions as it stands, with the searches that it answers for."""
+"""A segment's config versions and the decisions about them."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -7,12 +7,18 @@ from math import inf
 
 import orjson
 
-from loop_pipeline.experiments.evidence import Slice, read_sample
-from loop_pipeline.experiments.trials import Comparison, compare
+from loop_pipeline.experiments.evidence import SearchFilter, read_sample
+from loop_pipeline.experiments.trials import TrialResult, compare
 from loop_pipeline.experiments.tuning.choice import COST_ABOVE_START, COST_BELOW_START
-from loop_pipeline.experiments.tuning.rules import Memory, Proposal
-from loop_pipeline.search.config.thresholds import thresholds
-from loop_pipeline.search.config.versions import Decision, RagConfig, new_version, read_decisions, read_versions
+from loop_pipeline.experiments.tuning.rules import FailedConfigs, Proposal
+from loop_pipeline.search.config.versions import (
+    THRESHOLD_START,
+    ConfigDecision,
+    RagConfig,
+    new_version,
+    read_decisions,
+    read_versions,
+)
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -20,16 +26,16 @@ CLOCK_SKEW = timedelta(minutes=5)  # how far ahead of the server's clock a clien
 
 
 @dataclass(frozen=True)
-class Line:
-    history: list[Decision]
+class ConfigHistory:
+    decisions: list[ConfigDecision]
     versions: dict[str, RagConfig]
     other_segments: list[str]
-    """Those with a line of their own."""
+    """Those with a history of their own."""
     now: datetime
 
     @property
-    def head(self) -> Decision:
-        return self.history[-1]
+    def head(self) -> ConfigDecision:
+        return self.decisions[-1]
 
     @property
     def active(self) -> RagConfig:
@@ -37,14 +43,14 @@ class Line:
 
     def searches(
         self, since: datetime, until: datetime | None = None, version: str = "", other_than: str = ""
-    ) -> Slice:
+    ) -> SearchFilter:
         only = [self.head.segment] if self.head.segment else []
-        return Slice(since, until or self.now + CLOCK_SKEW, only, self.other_segments, version, other_than)
+        return SearchFilter(since, until or self.now + CLOCK_SKEW, only, self.other_segments, version, other_than)
 
-    def activations(self) -> list[Decision]:
+    def activations(self) -> list[ConfigDecision]:
         """The decisions after which searches got other values."""
-        first = [self.history[0]] if self.history[0].action in ("change", "set") else []
-        return first + [decision for earlier, decision in pairwise(self.history) if decision.active != earlier.active]
+        first = [self.decisions[0]] if self.decisions[0].action in ("change", "set") else []
+        return first + [decision for earlier, decision in pairwise(self.decisions) if decision.active != earlier.active]
 
     def replayed_band(self, version: str) -> tuple[float, float] | None:
         """Where a replay made this version by moving the threshold: the lower and the higher of the two."""
@@ -54,9 +60,9 @@ class Line:
         low, high = sorted(each.similarity_threshold for each in (config, self.versions[config.parent]))
         return (low, high) if low < high else None
 
-    def memory(self, days: float) -> Memory:
+    def memory(self, days: float) -> FailedConfigs:
         failed, starved_at = set(), inf
-        for earlier, decision in pairwise(self.history):
+        for earlier, decision in pairwise(self.decisions):
             refused = orjson.loads(decision.evidence).get("refused")
             left, taken = self.versions[refused or earlier.candidate or earlier.active], self.versions[decision.active]
             if self.now - decision.decided_at > timedelta(days) or left.embedding_model != self.active.embedding_model:
@@ -67,29 +73,29 @@ class Line:
                 threshold = self.versions[earlier.active].similarity_threshold
                 if taken.similarity_threshold < threshold:
                     starved_at = min(starved_at, threshold)
-        return Memory(failed, starved_at)
+        return FailedConfigs(failed, starved_at)
 
 
 def is_from_replay(config: RagConfig) -> bool:
     return "replayed" in orjson.loads(config.evidence)
 
 
-def read_lines(store: Store) -> dict[str, Line]:
-    """By segment. The default line is under `""`."""
+def read_histories(store: Store) -> dict[str, ConfigHistory]:
+    """By segment. The default history is under `""`."""
     now, decisions, versions = store.now(), read_decisions(store), read_versions(store)
     return {
-        segment: Line(history, versions, [other for other in decisions if other not in ("", segment)], now)
-        for segment, history in decisions.items()
+        segment: ConfigHistory(made, versions, [other for other in decisions if other not in ("", segment)], now)
+        for segment, made in decisions.items()
     }
 
 
-def branch(store: Store, default: Line, segment: str, reason: str, created_by: str) -> Line:
-    """A new line that starts with a copy of the default's active version. The caller records that copy."""
+def branch(store: Store, default: ConfigHistory, segment: str, reason: str, created_by: str) -> ConfigHistory:
+    """A new history that starts with a copy of the default's active version. The caller records that copy."""
     now = default.now
     copy = new_version(
         store, default.active, 1, segment=segment, description=reason, created_by=created_by, created_at=now
     )
-    start = Decision(
+    start = ConfigDecision(
         segment=segment,
         step=1,
         action="start",
@@ -99,15 +105,15 @@ def branch(store: Store, default: Line, segment: str, reason: str, created_by: s
         active=copy.version,
         since=default.head.since,
     )
-    return Line([start], {**default.versions, copy.version: copy}, [], now)
+    return ConfigHistory([start], {**default.versions, copy.version: copy}, [], now)
 
 
-def trial_standing(store: Store, line: Line, settings: Settings) -> Comparison:
+def trial_result(store: Store, history: ConfigHistory, settings: Settings) -> TrialResult:
     """How the version on trial compares with the active one, on the searches since the trial began."""
-    head, searches, cost = line.head, line.searches(line.head.since), 0.0
-    if band := line.replayed_band(head.candidate):
+    head, searches, cost = history.head, history.searches(history.head.since), 0.0
+    if band := history.replayed_band(head.candidate):
         # Above both thresholds the versions find the same best hit, and those searches would only add noise.
-        searches, start = replace(searches, best_below=band[1]), thresholds(line.active.embedding_model).start
+        searches, start = replace(searches, best_below=band[1]), THRESHOLD_START
         cost = COST_BELOW_START if band[1] <= start else COST_ABOVE_START if band[0] >= start else 1
     arms = (read_sample(store, replace(searches, version=version)) for version in (head.active, head.candidate))
     return compare(next(arms), next(arms), settings.experiment_alpha, cost)
