@@ -97,9 +97,9 @@ class Loop:
         """Erase one of this user's own entries for good, with their others from the same turn."""
         return self._service.forget_memory(**_ids(user_id=user_id, knowledge_id=knowledge_id))
 
-    def topics(self) -> list[Topic]:
+    def topics(self, user_id: str = "") -> list[Topic]:
         """What the shared knowledge is about: the largest topic first, each followed by those below it."""
-        return self._service.topics()
+        return self._service.topics(as_id("user_id", user_id))
 
     def feedback(
         self, trace_id: str, turn_id: str, feedback: Feedback, *, user_id: str = "", comment: str = ""

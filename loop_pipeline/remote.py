@@ -56,8 +56,8 @@ class Remote:
     def forget_memory(self, **ids: str) -> Forgotten:
         return Forgotten.model_validate(self._call("POST", "/v1/memories/forget", ids))
 
-    def topics(self) -> list[Topic]:
-        return list(map(Topic.model_validate, self._call("GET", "/v1/topics")))
+    def topics(self, user_id: str) -> list[Topic]:
+        return list(map(Topic.model_validate, self._call("GET", "/v1/topics", params={"user_id": user_id})))
 
     def feedback(self, **fields: Any) -> Receipt:
         return Receipt.model_validate(self._call("POST", "/v1/feedback", fields))

@@ -91,8 +91,8 @@ class Service:
     def forget_memory(self, user_id: str, knowledge_id: str) -> Forgotten:
         return Forgotten(knowledge_ids=forget_memory(self.store, self.settings, self._named(user_id), knowledge_id))
 
-    def topics(self) -> list[Topic]:
-        return list_topics(self.store)
+    def topics(self, user_id: str = "") -> list[Topic]:
+        return list_topics(self.store, Viewer.of(self.settings, user_id))
 
     def feedback(
         self, trace_id: str, turn_id: str, feedback: Feedback, *, user_id: str = "", comment: str = ""

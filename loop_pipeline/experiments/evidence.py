@@ -18,7 +18,7 @@ FROM (
         sum(is_regenerated) AS regenerated, sum(is_searched) AS searched, sum(mean_hits) AS hits,
         sum(is_found) AS found, sum(is_found * is_rated) AS found_rated, sum(is_found * is_accepted) AS found_accepted
     FROM (
-        SELECT if({by_segment:Bool}, segment, '') AS key, max(user_id) AS user, trace_id,
+        SELECT if({by_segment:Bool}, segment, '') AS key, max(if(rater = '', user_id, rater)) AS user, trace_id,
             toFloat64(count(accepted) > 0) AS is_rated, toFloat64(ifNull(max(accepted), 0)) AS is_accepted,
             toFloat64(max(regenerated)) AS is_regenerated, toFloat64(count(hits) > 0) AS is_searched,
             ifNull(avg(hits), 0) AS mean_hits, toFloat64(ifNull(max(hits), 1) > 0) AS is_found

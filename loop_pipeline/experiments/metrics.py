@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from loop_pipeline.engine.stage import Batch, Report, Stage
 from loop_pipeline.errors import InvalidInput, explain
 from loop_pipeline.experiments.coverage import used_entries
+from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.events import Event
 from loop_pipeline.runs.outcomes import is_advice
 from loop_pipeline.runs.run import Run
@@ -24,7 +25,7 @@ _WITH_SEARCHES = "SELECT DISTINCT unit_id FROM events WHERE unit_id IN units AND
 _TEXTS = "SELECT knowledge_id, text FROM knowledge_entries FINAL WHERE knowledge_id IN ids"
 
 
-class Search(BaseModel, coerce_numbers_to_str=True, allow_inf_nan=False):
+class SearchMetadata(BaseModel, coerce_numbers_to_str=True, allow_inf_nan=False):
     """The metadata of a retrieval event. An orchestrator that logs its own searches may leave out any of it."""
 
     retrieved_ids: list[str] | None = None
@@ -42,6 +43,7 @@ class MetricRow:
     trace_id: str
     turn_id: str
     user_id: str
+    rater: str
     segment: str
     query: str
     retrieved_ids: list[str]
@@ -88,16 +90,17 @@ def _rows(trace: Run, texts: Mapping[str, str], revision: datetime) -> Iterator[
         if not (searches := _searches(turn)):
             continue
         verdict = turn.verdict
-        rater = next((event.user_id for event in turn.of("feedback") if event.user_id), "")
+        rater = next((event.user_id for event in reversed(turn.of("feedback")) if event.user_id), "")
         for event in searches:
-            search = _search(event)
+            search, user_id = _search(event), event.user_id or trace.user_id or rater
             ids = search.retrieved_ids or []
             used = used_entries(event.content, _answer_to(event, turn), ids, texts)
             yield MetricRow(
                 metric_id=event.event_id,
                 trace_id=event.trace_id,
                 turn_id=turn.turn_id,
-                user_id=event.user_id or trace.user_id or rater,
+                user_id=user_id,
+                rater="" if rater in ("", user_id) else content_id(rater),
                 # A search that names its version was served for the segment that it names, even if that is none.
                 segment=event.segment if search.config_version else event.segment or trace.segment,
                 query=mask(event.content),
@@ -122,9 +125,9 @@ def _searches(turn: Turn) -> list[Event]:
     return [event for event in turn.of("retrieval") if not is_advice(event)]
 
 
-def _search(event: Event) -> Search:
+def _search(event: Event) -> SearchMetadata:
     try:
-        return Search.model_validate({key: value for key, value in event.metadata.items() if value is not None})
+        return SearchMetadata.model_validate({key: value for key, value in event.metadata.items() if value is not None})
     except ValidationError as error:
         raise InvalidInput(f"The metadata of retrieval event {event.event_id} is wrong: {explain(error)}") from None
 

@@ -139,9 +139,9 @@ def router(service: Callable[[], Service]) -> APIRouter:
         return service().forget_memory(**dict(request))
 
     @api.get("/v1/topics")
-    def topics() -> list[Topic]:
+    def topics(user_id: str = "") -> list[Topic]:
         """What the shared knowledge is about: the largest topic first, each followed by those below it."""
-        return service().topics()
+        return service().topics(user_id)
 
     @api.post("/v1/feedback")
     def record_feedback(request: FeedbackRequest) -> Receipt:

@@ -112,9 +112,9 @@ def create_server(settings: Settings, only_user: str = "", default_user: str = "
         return service().forget_memory(user_id, knowledge_id)
 
     @tool
-    def topics() -> list[Topic]:
+    def topics(user_id: Id = "") -> list[Topic]:
         """What the knowledge is about. A search can be narrowed to a topic by its id."""
-        return service().topics()
+        return service().topics(user_id)
 
     @tool
     def record_feedback(

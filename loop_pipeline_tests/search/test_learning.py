@@ -182,6 +182,16 @@ def test_a_thumb_that_comes_after_its_search_was_processed_teaches_the_masked_qu
     assert service.search("reset the password of eve@example.net").hits[0].knowledge_id == second.knowledge_id
 
 
+def test_thumbs_on_other_users_conversations_count_as_those_of_who_gave_them(library, settings):
+    service, before = Service(settings), library.ids(RESET)
+    for user in THREE:
+        service.search(RESET, trace_id=user, turn_id="1", user_id=user)
+        service.feedback(user, "1", "negative", user_id="loud")
+    service.query("SELECT 1", {})
+    assert library.run(metrics.stages, learning_stages)["votes_against"] == 3
+    assert library.ids(RESET) == before
+
+
 def test_thumbs_on_real_queries_raise_accuracy_on_unseen_ones_and_invent_no_hits(store, public_data):
     splits, rng = json.loads((public_data / "clinc150" / "data_full.json").read_bytes()), random.Random(0)
     intents = rng.sample(sorted({intent for _, intent in splits["train"]}), 20)

@@ -63,17 +63,17 @@ class VoteTally:
         While fewer than `pool_from` users have voted, there is little else to learn from, and each anonymous
         conversation is a voter, together with those that repeat its query. `centre` is what all vectors have in common.
         """
-        latest = sorted(votes, key=lambda vote: (vote.created_at, vote.query_hash, vote.user_id), reverse=True)
-        is_pooled = pool_from is not None and len({vote.user_id for vote in latest if vote.vote} - {""}) >= pool_from
-        askers = {} if is_pooled else _askers([vote for vote in latest if not vote.user_id], centre)
+        latest = sorted(votes, key=lambda vote: (vote.created_at, vote.query_hash, vote.voter), reverse=True)
+        is_pooled = pool_from is not None and len({vote.voter for vote in latest if vote.vote} - {""}) >= pool_from
+        askers = {} if is_pooled else _askers([vote for vote in latest if not vote.voter], centre)
         in_trace: dict[str, str] = {}
         ids: dict[str, int] = {}
         voters: dict[tuple[str, str], int] = {}
         queries: dict[str, tuple[int, int, Vote]] = {}
         cast: defaultdict[tuple[int, int], Counter[int]] = defaultdict(Counter)
         for vote in latest:
-            asker = "" if vote.user_id else in_trace.setdefault(vote.trace_id, askers.get(vote.query_hash, ""))
-            voter = voters.setdefault((vote.user_id, asker), len(voters))
+            asker = "" if vote.voter else in_trace.setdefault(vote.trace_id, askers.get(vote.query_hash, ""))
+            voter = voters.setdefault((vote.voter, asker), len(voters))
             query, _, _ = queries.setdefault(vote.query_hash, (len(queries), voter, vote))
             for entry in vote.knowledge_ids:
                 cast[query, ids.setdefault(entry, len(ids))][voter] += vote.vote
@@ -87,7 +87,7 @@ class VoteTally:
         answered = {query for _, query, _, _ in accepted}
         unanswered = {query: voter for query, voter, _ in queries.values() if query not in answered}
         asked = [vote for _, _, vote in queries.values()]
-        named = np.array([bool(user_id) for user_id, _ in voters], bool)
+        named = np.array([bool(user) for user, _ in voters], bool)
         return cls(list(ids), asked, _examples(accepted), _examples(rejected), named, unanswered)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from loop_pipeline.hashing import content_id
 from loop_pipeline.search.feedback.examples import VoteTally, unit
 from loop_pipeline.search.feedback.inheritance import inherit, read_successors
 from loop_pipeline.search.feedback.profiles import Profiles, fit_profiles
@@ -44,12 +45,9 @@ class FeedbackModel:
         successors = read_successors(store, gone)
         present |= _present({successor.knowledge_id for successor in successors.values()}, entries)
         successors = {old: new for old, new in successors.items() if present[new.knowledge_id]}
+        own = content_id(own_user)
         current = (
-            replace(
-                vote,
-                knowledge_ids=inherit(vote, gone, successors),
-                user_id="" if vote.user_id == own_user else vote.user_id,
-            )
+            replace(vote, knowledge_ids=inherit(vote, gone, successors), voter="" if vote.voter == own else vote.voter)
             for vote in votes.all
         )
         pool_from = None if own_user else store.settings.pool_anonymous_from

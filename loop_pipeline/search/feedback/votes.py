@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from loop_pipeline.engine.stage import Batch, Report, Stage
+from loop_pipeline.hashing import content_id
 from loop_pipeline.models.embedding.embedder import Embedder
 from loop_pipeline.search.config.model import embedders_for, model_recipe
 from loop_pipeline.search.packing import pack, unpack
@@ -28,7 +29,7 @@ FROM metric_rows FINAL
 # A verdict is about the entries that the answer used or, where that is not known, about the first hit.
 _SEARCHES = compose(
     """
-SELECT concat(trace_id, '/', searches.metric_id) AS metric_id, trace_id, user_id, query,
+SELECT concat(trace_id, '/', searches.metric_id) AS metric_id, trace_id, user_id, rater, query,
     lower(hex(sipHash128(query))) AS query_hash, created_at, ingested_at, revision,
     if(notEmpty(used_ids), used_ids, arraySlice(retrieved_ids, 1, 1)) AS knowledge_ids,
     if(empty(knowledge_ids) OR trimBoth(query) = '', 0, ifNull(2 * accepted - 1, 0)) AS vote,
@@ -43,14 +44,14 @@ SELECT query_hash, anyIf(vector, vector != '') AS packed FROM query_votes
 WHERE model = {model:String} AND query_hash IN hashes GROUP BY query_hash
 """
 # A vote's row is written again whenever its conversation grows, so its key is of its content.
-_KEY = "cityHash64(query_hash, metric_id, user_id, knowledge_ids, vote, terms)"
+_KEY = "cityHash64(query_hash, metric_id, user_id, rater, knowledge_ids, vote, terms)"
 _WANTED = """
 FROM query_votes FINAL PREWHERE model = {model:String}
 WHERE ifNull(created_at < {before:Nullable(DateTime64(6, 'UTC'))}, true)
 """
 _KEYS = f"SELECT toString({_KEY}) {_WANTED}"
 _VOTES = f"""
-SELECT toString({_KEY}) AS key, query_hash, user_id, trace_id, knowledge_ids, vote, vector, terms, created_at
+SELECT toString({_KEY}) AS key, query_hash, user_id, rater, trace_id, knowledge_ids, vote, vector, terms, created_at
 {_WANTED} AND key IN keys
 """
 _BATCH = 10_000
@@ -59,7 +60,8 @@ _BATCH = 10_000
 @dataclass(frozen=True, slots=True)
 class Vote:
     query_hash: str
-    user_id: str
+    voter: str
+    """A hash of the user who voted. Empty for an anonymous one."""
     trace_id: str
     knowledge_ids: list[str]
     vote: int
@@ -90,8 +92,9 @@ class Votes:
         by_key, new = {key: self.by_key.get(key) for key in keys}, sorted(keys - self.by_key.keys())
         for first in range(0, len(new), _BATCH):
             for row in store.query(_VOTES, model=self.space, before=self.before, keys=set(new[first : first + _BATCH])):
-                key, packed = row.pop("key"), row.pop("vector")
-                by_key[key] = Vote(**row, vector=unpack(packed)[0]) if packed else None
+                key, packed, user_id, rater = map(row.pop, ("key", "vector", "user_id", "rater"))
+                voter = rater or (user_id and content_id(user_id))
+                by_key[key] = Vote(**row, voter=voter, vector=unpack(packed)[0]) if packed else None
         return replace(self, by_key=by_key)
 
 
@@ -100,6 +103,7 @@ class _RatedSearch:
     metric_id: str
     trace_id: str
     user_id: str
+    rater: str
     query: str
     query_hash: str
     knowledge_ids: list[str]

@@ -95,8 +95,8 @@ def test_an_event_id_that_several_traces_use_needs_its_trace(store):
 
 
 def test_a_set_from_the_logs_is_not_scored_on_its_own_votes_and_can_be_erased(library, settings):
-    library.vote("the monitor shows nothing", library.dock, True, users=["a"])
-    library.vote("staging port", library.ids("staging port")[0], True, users=list("bcdefgh"))
+    library.vote("the monitor shows nothing", library.dock, True, users=["a", "b"])
+    library.vote("staging port", library.ids("staging port")[0], True, users=list("bcdefg"))
     later = {"created_at": DAY + timedelta(days=1)}
     library.vote("nothing shows on the monitor", library.dock, True, users=["ann"], **later)
     library.vote("who sells the best umbrellas", library.dock, True, users=["bob"], **later)

@@ -212,6 +212,10 @@ def test_a_held_correction_is_approved_in_the_queue_and_a_tried_search_shows_why
     expect(page.locator("#hits a.entry")).to_contain_text(["6432"])
     expect(page.locator("#hits td.keywords")).to_have_text(re.compile(r"\+\d"))
     assert not store.value("SELECT count() FROM events WHERE event_type = 'retrieval'")
+    Loop().knowledge.add("My locker code is kept in the drawer.", user_id="ann")
+    page.goto("/search?q=locker+code")
+    expect(page.locator("#withheld tr").last).to_have_text(re.compile("kept in the drawer.*ann"))
+    expect(page.locator("#hits h2")).to_contain_text("No hits")
 
 
 def test_entries_are_browsed_by_topic_and_procedures_show_their_outcomes(page, store):

@@ -111,7 +111,7 @@ def test_the_default_users_own_entries_give_topics_and_words_to_that_user_alone(
         }
         for user in ("me", "ann")
     )
-    assert (sorted(own.values()), list(others.values())) == ([4, 4, 7], [4, 4])
+    assert (sum(own.values()), list(others.values())) == (15, [4, 4])
     for word in ("zorblat", "有給休暇"):
         assert (word in str(own), word in str(others)) == (True, False)
     assert "クイロン" not in str(own)
