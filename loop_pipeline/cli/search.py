@@ -35,7 +35,7 @@ def search(
     as_json: JsonFlag = False,
 ) -> None:
     """Show what an agent would find and, apart from that, the private entries that match. Nothing is logged."""
-    from loop_pipeline.search.ranking.explanation import Explained, Explanation
+    from loop_pipeline.search.ranking.explanation import ExplainedHit, Explanation
 
     service = open_service()
     options: dict[str, Any] = {"top_k": top_k, "mode": mode, "tags": tag or None, "previous": previous}
@@ -46,9 +46,9 @@ def search(
         return print_json({**dict(found), "private": private})
     count = 0
     for hit in found.hits:
-        count += (returned := not isinstance(hit, Explained) or hit.returned)
+        count += (returned := not isinstance(hit, ExplainedHit) or hit.returned)
         scores = ""
-        if isinstance(hit, Explained):
+        if isinstance(hit, ExplainedHit):
             parts = [f"{name} {value:+.2f}" for name, value in hit.parts.items() if round(value, 2)]
             scores = f"{', '.join(parts)}; terms: {' '.join(hit.terms) or 'none'}\n"
         _print_hit(f"{count}." if returned else "Missed,", hit, scores)

@@ -32,9 +32,7 @@ class TuningSettings(BaseModel):
     evaluation_tolerance: float = Field(
         0.02, ge=0, le=1, description="A larger fall in a question set's score is a regression."
     )
-    segment_min_turns: int = Field(
-        100, ge=1, description="Turns in 7 days that give a segment its own config."
-    )
+    segment_min_turns: int = Field(100, ge=1, description="Turns in 7 days that give a segment its own config.")
     experiment_min_units: int = Field(
         700, ge=1, description="Rating users (or anonymous conversations) in 7 days from which changes go on trial."
     )
