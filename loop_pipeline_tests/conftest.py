@@ -1,5 +1,6 @@
 """One real engine serves the whole suite, and is emptied for each test."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -9,17 +10,15 @@ from pathlib import Path
 from shutil import which
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from loop_pipeline.ingest.live.intake import flush_outbox
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
 from loop_pipeline.store.embedded.engine import Engine, free_port
-from loop_pipeline.web.app import create_app
-from loop_pipeline.web.server import guarded_server, listen
 from loop_pipeline_tests.annotation.bench import Bench
 
 ROOT = Path(__file__).parents[1]
+gc.set_threshold(200_000)  # each full collection walks Dagster, torch and all else that a worker has imported
 
 
 def pytest_collection_modifyitems(items):
@@ -94,6 +93,9 @@ def cli():
 def serve():
     """Starts the real server on a free loopback port, and gives its URL."""
 
+    from loop_pipeline.web.app import create_app
+    from loop_pipeline.web.server import guarded_server, listen
+
     def start(**overrides):
         settings = Settings(port=free_port(), **overrides)
         server, socket = guarded_server(create_app(settings), settings), stack.enter_context(listen(settings))
@@ -122,6 +124,8 @@ def public_data():
 
 @pytest.fixture(scope="module")  # Playwright holds the thread's event loop while it lives
 def browser():
+    from playwright.sync_api import sync_playwright
+
     if not (chromium := which("chromium") or which("chromium-browser") or which("google-chrome")):
         unavailable("no Chromium on PATH")
     with sync_playwright() as playwright:

@@ -13,7 +13,8 @@ from loop_pipeline.errors import Outage
 from loop_pipeline.hashing import content_id
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
-from loop_pipeline.store.fence import Overtaken, fenced
+from loop_pipeline.store.connection import ErasedDuringWork
+from loop_pipeline.store.fence import fenced
 from loop_pipeline.store.tables.training import LOGGED_PARTS
 
 SMALL = 1_000
@@ -89,7 +90,7 @@ def _build(store: Store, options: Options, destination: Destination) -> Report:
     try:
         built = {"destination": destination.id, "version": manifest["version"], "read_at": read_at}
         store.insert("dataset_builds", [built])
-    except Overtaken:  # `forget` may have looked for its traces before these files were there
+    except ErasedDuringWork:  # `forget` may have looked for its traces before these files were there
         remove_versions(destination, [manifest["version"]] * counts["new_versions"])
         cache.remove(cached)
         raise

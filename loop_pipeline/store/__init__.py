@@ -1,4 +1,4 @@
-"""ClickHouse: the connection, the embedded engine, migrations, and the incremental runner."""
+"""ClickHouse: the connection, the embedded engine, tables, migrations and backups."""
 
 from loop_pipeline.settings import Settings
 from loop_pipeline.store.client import Store

@@ -1,8 +1,10 @@
 """What LOOP_CLICKHOUSE_URL names, how to connect to it, and what its errors mean."""
 
 import logging
+import os
 import re
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -13,7 +15,6 @@ from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalErr
 from clickhouse_connect.driver.httputil import get_pool_manager
 
 from loop_pipeline.errors import InvalidInput, LoopError, Outage
-from loop_pipeline.store.fence import REFUSAL, Overtaken
 
 OLDEST_SERVER = (25, 8)
 _WAITS = ("mutations_sync", "lightweight_deletes_sync", "alter_sync")
@@ -28,6 +29,21 @@ SESSION: dict[str, Any] = {
     "apply_mutations_on_fly": 1,  # what `forget` erased is gone from results before its files are rewritten
     **dict.fromkeys(_WAITS, 1),  # for this replica. 2 waits for all, and so fails while one is down
 }
+_MAX_DELAY_SECONDS = 10  # well inside the checkpoints' overlap
+_CLUSTER_SESSION = {
+    "distributed_foreground_insert": 1,  # or the shards would get the rows after the insert has returned
+    "prefer_global_in_and_join": 1,  # a subquery runs once, where all tables are known
+    "distributed_product_mode": "global",
+    "skip_unavailable_shards": 0,
+    "load_balancing": "in_order",  # so that reads go where the writes went
+    "max_replica_delay_for_distributed_queries": _MAX_DELAY_SECONDS,
+    "fallback_to_stale_replicas_for_distributed_queries": 0,
+}
+IS_BEHIND = f"""
+SELECT count() FROM system.replicas
+WHERE database = currentDatabase() AND (is_readonly OR absolute_delay > {_MAX_DELAY_SECONDS})
+"""
+FENCE_REFUSAL = "overtaken by an erasure"
 _WAITS_FOR_LIVE_REPLICAS = (26, 11)  # is what 3 means from this version on
 CONNECTION_LOST = (OperationalError, StreamFailureError, urllib3.exceptions.HTTPError)
 _ERROR_CODE = re.compile(r"[Cc]ode:? (\d+)")
@@ -54,6 +70,10 @@ class Busy(QueryFailed):
 
 class NotGranted(QueryFailed):
     """The user lacks a privilege."""
+
+
+class ErasedDuringWork(Outage):
+    """`loop forget` ran between some work's reading and its writing. Nothing of this insert was stored."""
 
 
 class DataRefused(LoopError):
@@ -102,7 +122,9 @@ def parse_url(url: str) -> Url:
     return Url(servers, alone=True) if cluster == "none" else Url(servers, cluster)
 
 
-def connect(server: Server, wait: int, compress: bool, also: dict[str, Any] | None = None) -> Client:
+@lru_cache(maxsize=32)
+def connect(server: Server, wait: int, compress: bool, sharded: bool = False) -> Client:
+    """The stores of a process share their clients, since a new one first reads all of the server's settings."""
     client = clickhouse_connect.get_client(
         **asdict(server),
         pool_mgr=get_pool_manager(maxsize=40),  # the threads of the API
@@ -118,7 +140,8 @@ def connect(server: Server, wait: int, compress: bool, also: dict[str, Any] | No
     if version < OLDEST_SERVER:
         oldest = ".".join(map(str, OLDEST_SERVER))
         raise Outage(f"ClickHouse {client.server_version} is too old. Use a server of version {oldest} or later.")
-    session = SESSION | dict.fromkeys(_WAITS if version >= _WAITS_FOR_LIVE_REPLICAS else (), 3) | (also or {})
+    session = SESSION | dict.fromkeys(_WAITS if version >= _WAITS_FOR_LIVE_REPLICAS else (), 3)
+    session |= _CLUSTER_SESSION if sharded else {}
     quorum = client.server_settings.get("insert_quorum")
     if quorum and quorum.value == "0" and not quorum.readonly:  # an administrator's own choice stands
         session["insert_quorum"] = "auto"  # where there are replicas, most have a row before it is acknowledged
@@ -126,6 +149,9 @@ def connect(server: Server, wait: int, compress: bool, also: dict[str, Any] | No
         if name in client.server_settings:
             client.set_client_setting(name, value)
     return client
+
+
+os.register_at_fork(after_in_child=connect.cache_clear)  # or two processes would share a socket
 
 
 def refusal(error: ClickHouseError) -> LoopError:
@@ -136,8 +162,8 @@ def refusal(error: ClickHouseError) -> LoopError:
     message = " ".join(str(error).split("DB::Exception: ", 1)[-1].split(" (version ")[0].split())
     if code == _DISK_FULL:
         return Outage(f"The disk of the store is full. Free some space, and try again. ClickHouse: {message}")
-    if code == _THROWN and REFUSAL in message:
-        return Overtaken("`loop forget` erased something meanwhile. Try again.")
+    if code == _THROWN and FENCE_REFUSAL in message:
+        return ErasedDuringWork("`loop forget` erased something meanwhile. Try again.")
     if code == _UNKNOWN_DATABASE:
         return QueryFailed(f"ClickHouse: {message} Create it, or name another in LOOP_CLICKHOUSE_URL.")
     if code in (_ID_IN_USE, _ACCESS_DENIED):

@@ -4,40 +4,31 @@ Work notes how many fences `forget` has raised, and the server refuses its inser
 raising a fence, `forget` has only the writers that began later to reckon with.
 """
 
-from __future__ import annotations
-
 import secrets
 import time
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from loop_pipeline.errors import Outage
+from loop_pipeline.store.connection import FENCE_REFUSAL, ErasedDuringWork
+from loop_pipeline.store.database import Database
 from loop_pipeline.store.forgotten import erase_rows, forgotten_among
 from loop_pipeline.store.tables import TABLES
 
-if TYPE_CHECKING:
-    from loop_pipeline.store.client import Store
-
 T = TypeVar("T")
 
-REFUSAL = "overtaken by an erasure"
 _FENCES = "SELECT uniqExact(id_hash) FROM forgotten WHERE kind = 'fence'"
 _LET_THROUGH = f"""
 SELECT query_id FROM system.processes
-WHERE current_database = currentDatabase() AND query_kind = 'Insert' AND position(query, '{REFUSAL}') > 0
+WHERE current_database = currentDatabase() AND query_kind = 'Insert' AND position(query, '{FENCE_REFUSAL}') > 0
 """
 _UNITS = {table.name: table.units for table in TABLES}
 _BOOKKEEPING = {table.name for table in TABLES if not table.copied}  # overtaken work must still give up its lease
-_seen: ContextVar[tuple[Store, int] | None] = ContextVar("fences_seen", default=None)
+_seen: ContextVar[tuple[Database, int] | None] = ContextVar("fences_seen", default=None)
 
 
-class Overtaken(Outage):
-    """An erasure came between the reading and the writing of some work. Nothing of this insert was stored."""
-
-
-def fenced(store: Store, work: Callable[[], T]) -> T:
+def fenced(store: Database, work: Callable[[], T]) -> T:
     """Do the work, and do it again from its start if an erasure overtakes it. Only its own thread is fenced."""
     if _fences_seen(store) is not None:  # it may have been given what the outer work read
         return work()
@@ -45,13 +36,13 @@ def fenced(store: Store, work: Callable[[], T]) -> T:
         token = _seen.set((store, store.value(_FENCES)))
         try:
             return work()
-        except Overtaken:
+        except ErasedDuringWork:
             continue
         finally:
             _seen.reset(token)
 
 
-def raise_fence(store: Store) -> None:
+def raise_fence(store: Database) -> None:
     """Returns when no fenced work that began earlier can write any more."""
     store.insert("forgotten", [{"kind": "fence", "id_hash": secrets.randbits(63)}])
     running = _let_through(store)
@@ -60,18 +51,16 @@ def raise_fence(store: Store) -> None:
         running &= _let_through(store)
 
 
-def fenced_insert(store: Store, table: str, rows: list[Any]) -> str | None:
+def fenced_insert(store: Database, table: str, rows: list[Any]) -> str:
     """Within fenced work, the statement that inserts these rows. A column that only some give gets no DEFAULT."""
     if (seen := _fences_seen(store)) is None or table in _BOOKKEEPING:
-        return None
+        return ""
     shapes = {tuple(row) if isinstance(row, dict) else type(row) for row in rows}
     columns = ", ".join(sorted({f"`{name}`" for shape in shapes for name in _names(shape)}))
-    return (
-        f"INSERT INTO {table} ({columns}) SELECT * FROM input() WHERE NOT throwIf(({_FENCES}) != {seen}, '{REFUSAL}')"
-    )
+    return f"INSERT INTO {table} ({columns}) SELECT * FROM input() WHERE NOT throwIf(({_FENCES}) != {seen}, '{FENCE_REFUSAL}')"
 
 
-def drop_forgotten(store: Store, table: str, rows: list[Any]) -> None:
+def drop_forgotten(store: Database, table: str, rows: list[Any]) -> None:
     """After an insert that was not fenced. Either `forget` sees the rows, or this sees its record."""
     if columns := _UNITS.get(table):
         units = {_value(row, column) for column in columns for row in rows}
@@ -80,11 +69,11 @@ def drop_forgotten(store: Store, table: str, rows: list[Any]) -> None:
                 erase_rows(store, table, column, erased)
 
 
-def _let_through(store: Store) -> set[str]:
+def _let_through(store: Database) -> set[str]:
     return {row["query_id"] for row in store.on_all_nodes(_LET_THROUGH)}
 
 
-def _fences_seen(store: Store) -> int | None:
+def _fences_seen(store: Database) -> int | None:
     return seen[1] if (seen := _seen.get()) and seen[0].settings == store.settings else None
 
 

@@ -1,11 +1,8 @@
 """The record of what `loop forget` erased, so that no file or backfill brings it back. It holds only hashes."""
 
-from __future__ import annotations
+from typing import Literal
 
-from typing import TYPE_CHECKING, Literal
-
-if TYPE_CHECKING:
-    from loop_pipeline.store.client import Store
+from loop_pipeline.store.database import Database
 
 Kind = Literal["unit", "event", "knowledge", "orphan", "row"]
 """A trace or document; one event, as its trace id, a space and its id; an entry; an entry that went with its last
@@ -19,23 +16,30 @@ def is_forgotten(column: str, *kinds: Kind) -> str:
     return f"sipHash64({column}) IN (SELECT id_hash FROM forgotten WHERE kind IN {list(kinds)})"
 
 
-def forgotten_among(store: Store, ids: set[str], *kinds: Kind) -> set[str]:
+def forgotten_among(store: Database, ids: set[str], *kinds: Kind) -> set[str]:
     return set(store.column(f"SELECT value FROM ids WHERE {is_forgotten('value', *kinds)}", ids=ids))
 
 
-def count_erasures(store: Store) -> int:
+def count_erasures(store: Database) -> int:
     """A number that has grown by the end of each `forget`."""
     return store.value("SELECT count() FROM forgotten FINAL")
 
 
-def record_forgotten(store: Store, ids: set[str], kind: Kind) -> None:
+def record_forgotten(store: Database, ids: set[str], kind: Kind) -> None:
     if ids:
         new = store.column(f"SELECT sipHash64(value) FROM ids WHERE NOT {is_forgotten('value', kind)}", ids=ids)
         store.insert("forgotten", ({"kind": kind, "id_hash": id_hash} for id_hash in new))
 
 
 def erase_rows(
-    store: Store, table: str, key: str, values: set[str], *, array: bool = False, hide: bool = False, wait: bool = True
+    store: Database,
+    table: str,
+    key: str,
+    values: set[str],
+    *,
+    array: bool = False,
+    hide: bool = False,
+    wait: bool = True,
 ) -> None:
     """Delete the rows where `key`, which is SQL, is one of the values or, as an `array` column, holds one.
 

@@ -10,9 +10,9 @@ from loop_pipeline.forget import forget
 from loop_pipeline.service import Service
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store, migrations, open_store
-from loop_pipeline.store.cluster.layout import with_global_subqueries
-from loop_pipeline.store.cluster.schema import replicated
+from loop_pipeline.store.cluster import with_global_subqueries
 from loop_pipeline.store.migrations import MIGRATIONS, migrate, read_migrations
+from loop_pipeline.store.migrations.cluster_ddl import replicated
 from loop_pipeline.store.retention import apply_retention, days_kept, definitions
 from loop_pipeline.store.tables import TABLES
 from loop_pipeline_tests.store.conftest import fill, steps

@@ -16,8 +16,8 @@ from pydantic import BaseModel, Field
 
 from loop_pipeline.errors import InvalidInput, LoopError
 from loop_pipeline.store.client import Store
-from loop_pipeline.store.cluster.checks import check_layout
 from loop_pipeline.store.migrations import RESTORING, applied_migrations, apply_migrations, migrate, read_migrations
+from loop_pipeline.store.migrations.layout_checks import check_layout
 from loop_pipeline.store.retention import days_kept, definitions, keep_for
 from loop_pipeline.store.tables import TABLES
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from loop_pipeline.errors import Outage
 from loop_pipeline.hashing import content_id
 from loop_pipeline.store.client import Store
-from loop_pipeline.store.cluster.checks import check_layout, check_left_alone
-from loop_pipeline.store.cluster.schema import apply_to_cluster, replicated
+from loop_pipeline.store.migrations.cluster_ddl import apply_to_cluster, replicated
+from loop_pipeline.store.migrations.layout_checks import check_layout, check_left_alone
 
-MIGRATIONS = Path(__file__).parents[1] / "sql" / "migrations"
+MIGRATIONS = Path(__file__).parents[2] / "sql" / "migrations"
 RESTORING = 0
 """A version in the ledger that marks the store as half loaded."""
 

@@ -1,32 +1,23 @@
-"""Which servers hold what, and which of them a statement has to reach."""
+"""A store on several servers: which hold what, and which of them a statement has to reach.
+
+The first shard holds the database as one server would, except that its tables of traces are Distributed. Their rows
+are on all shards, in tables of the same names in a second database. Every query goes to the first shard, and is
+written as for one server.
+"""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from loop_pipeline.errors import Outage
+from loop_pipeline.settings import Settings
 from loop_pipeline.store.connection import Server, Unreachable, Url
+from loop_pipeline.store.database import Database
 
-if TYPE_CHECKING:
-    from loop_pipeline.store.client import Store
-
-_MAX_DELAY_SECONDS = 10  # well inside the checkpoints' overlap
-SESSION = {
-    "distributed_foreground_insert": 1,  # or the shards would get the rows after the insert has returned
-    "prefer_global_in_and_join": 1,  # a subquery runs once, where all tables are known
-    "distributed_product_mode": "global",
-    "skip_unavailable_shards": 0,
-    "load_balancing": "in_order",  # so that reads go where the writes went
-    "max_replica_delay_for_distributed_queries": _MAX_DELAY_SECONDS,
-    "fallback_to_stale_replicas_for_distributed_queries": 0,
-}
-IS_BEHIND = f"""
-SELECT count() FROM system.replicas
-WHERE database = currentDatabase() AND (is_readonly OR absolute_delay > {_MAX_DELAY_SECONDS})
-"""
 _NODES = """
 SELECT shard_num AS shard, shard_weight AS weight, internal_replication, is_local FROM system.clusters
 WHERE cluster = {name:String} ORDER BY shard_num, replica_num
@@ -63,14 +54,15 @@ class Cluster:
     weights: list[int]
     servers: list[list[Server]]
     """The replicas of each shard."""
-    first: "Store"
+    first: Database
     """The store's own database, on the first shard."""
-    shards: list["Store"]
+    shards: list[Database]
     """The database that holds each shard's rows."""
     shard_database: str
 
     @classmethod
-    def read(cls, url: Url, on: Callable[[Sequence[Server]], "Store"]) -> "Cluster":
+    def read(cls, settings: Settings, url: Url) -> "Cluster":
+        on = partial(Database, settings)
         nodes = on(url.servers).query(_NODES, name=url.cluster)
         if len(nodes) != len(url.servers):
             raise Outage(
@@ -119,7 +111,7 @@ class Cluster:
         shards = [shard.sizes(tables) for shard in self.shards]
         return {table: tuple(map(sum, zip(*(sizes[table] for sizes in shards), strict=True))) for table in tables}
 
-    def confirm(self, node: "Store", shard: int) -> None:
+    def confirm(self, node: Database, shard: int) -> None:
         """The URL's order says which shard a server belongs to. A mutation that trusted a wrong one would miss rows."""
         if not any(row["is_local"] and row["shard"] == shard for row in node.query(_NODES, name=self.name)):
             raise Outage(

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from loop_pipeline.errors import Outage
 from loop_pipeline.store.client import Store
-from loop_pipeline.store.cluster.schema import weights_note
 from loop_pipeline.store.connection import NotGranted, QueryFailed
+from loop_pipeline.store.migrations.cluster_ddl import weights_note
 
 logger = logging.getLogger(__name__)
 

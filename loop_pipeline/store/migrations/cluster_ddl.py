@@ -9,7 +9,7 @@ import re
 from clickhouse_connect.driver.binding import quote_identifier
 
 from loop_pipeline.store.client import Store
-from loop_pipeline.store.cluster.layout import Cluster, with_global_subqueries
+from loop_pipeline.store.cluster import Cluster, with_global_subqueries
 from loop_pipeline.store.tables import TABLES
 
 _SUBJECT = re.compile(
