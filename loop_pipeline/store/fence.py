@@ -57,7 +57,8 @@ def fenced_insert(store: Database, table: str, rows: list[Any]) -> str:
         return ""
     shapes = {tuple(row) if isinstance(row, dict) else type(row) for row in rows}
     columns = ", ".join(sorted({f"`{name}`" for shape in shapes for name in _names(shape)}))
-    return f"INSERT INTO {table} ({columns}) SELECT * FROM input() WHERE NOT throwIf(({_FENCES}) != {seen}, '{FENCE_REFUSAL}')"
+    guard = f"NOT throwIf(({_FENCES}) != {seen}, '{FENCE_REFUSAL}')"
+    return f"INSERT INTO {table} ({columns}) SELECT * FROM input() WHERE {guard}"
 
 
 def drop_forgotten(store: Database, table: str, rows: list[Any]) -> None:
