@@ -11,8 +11,9 @@ from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean
 
+from loop_pipeline.annotation.stages import correction_stages
 from loop_pipeline.cli.app import print_table
-from loop_pipeline.datasets.stages import correction_stages, dataset_stages
+from loop_pipeline.datasets.stages import dataset_stages
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline.settings import Settings

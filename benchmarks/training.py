@@ -18,10 +18,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from loop_pipeline.cli.app import print_table
-from loop_pipeline.datasets.examples import Line, functions
+from loop_pipeline.datasets.examples import Row, functions
 from loop_pipeline.datasets.stages import dataset_stages
 from loop_pipeline.datasets.training.measures import measure
-from loop_pipeline.datasets.training.model import ChatModel
+from loop_pipeline.datasets.training.model import TrainableModel
 from loop_pipeline.datasets.training.scores import Results, by_task, compare, rate
 from loop_pipeline.datasets.training.tuned_model import TunedModel, read_examples, tune_model
 from loop_pipeline.datasets.versions import Destination
@@ -71,12 +71,12 @@ def weak_agent(known: list[Request], requests: list[Request]) -> KNeighborsClass
     return min(agents, key=lambda agent: abs(agent.score(texts, actions) - 2 / 3))
 
 
-def call_of(action: str) -> Line:
+def call_of(action: str) -> Row:
     call = {"name": TOOL_OF[action], "arguments": {"action": action}}
     return {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": call}]}
 
 
-def simulate(requests: list[Request], routed: list[str], rng: random.Random) -> tuple[list[Line], list[Line]]:
+def simulate(requests: list[Request], routed: list[str], rng: random.Random) -> tuple[list[Row], list[Row]]:
     runs, corrections = [], []
     for number, ((text, action), chosen) in enumerate(zip(requests, routed, strict=True)):
         reward = int((chosen == action) != (rng.random() < WRONG_REWARDS))
@@ -88,7 +88,7 @@ def simulate(requests: list[Request], routed: list[str], rng: random.Random) -> 
     return runs, corrections
 
 
-def learn(home: Path, base: Path, records: list[Line], epochs: float) -> tuple[TunedModel, list[Line]]:
+def learn(home: Path, base: Path, records: list[Row], epochs: float) -> tuple[TunedModel, list[Row]]:
     """From `loop ingest` to the tuned model. Gives its training examples too."""
     home.mkdir(exist_ok=True)
     (home / "logs.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
@@ -106,7 +106,7 @@ def learn(home: Path, base: Path, records: list[Line], epochs: float) -> tuple[T
         Engine(home).stop()
 
 
-def examine(model: ChatModel, tests: list[Request]) -> Results:
+def examine(model: TrainableModel, tests: list[Request]) -> Results:
     lines = [
         {"task": text, "prompt": [{"role": "user", "content": text}], "completion": [call_of(action)], "tools": TOOLS}
         for text, action in tests
@@ -146,7 +146,7 @@ def main() -> None:
 
     results = {"the agent": judge(tests, agent.predict([text for text, _ in tests]).tolist())}
     with tempfile.TemporaryDirectory() as scratch:
-        folder, model = (arguments.folder or Path(scratch)).resolve(), ChatModel.load(BASE)
+        folder, model = (arguments.folder or Path(scratch)).resolve(), TrainableModel.load(BASE)
         with_tools = examine(model, tests[::10])
         model.tokenizer.chat_template, model.tokenizer.response_template = SHORT_TEMPLATE, None
         for piece in (model.network, model.tokenizer):
@@ -156,7 +156,7 @@ def main() -> None:
         for name, records in (("unfiltered", [run | {"reward": 1} for run in runs]), ("ours", runs + corrections)):
             tuned, examples = learn(folder / name, folder / "base", records, arguments.epochs)
             print(name, tuned.as_metadata(), f"{time.process_time():.0f} CPU seconds so far", flush=True)
-            model = ChatModel.load(str(folder / "base"))
+            model = TrainableModel.load(str(folder / "base"))
             model.network = PeftModel.from_pretrained(model.network, tuned.adapter).merge_and_unload()
             results[name] = examine(model, tests)
 

@@ -1,17 +1,11 @@
-"""Stores trajectories: those from files, those that the editor showed, and the rows of `trajectories`."""
+"""Finds the trajectories that can be corrected, and stores those from files and those that the editor showed."""
 
-from collections import Counter
-
-from loop_pipeline.annotation.queue import queue_row
-from loop_pipeline.engine.stage import Batch, Report
 from loop_pipeline.hashing import content_id
-from loop_pipeline.runs.call_text import as_text
 from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.runs.trajectory import Trajectory
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 from loop_pipeline.store.tables.training import OPENED_TRAJECTORIES
-from loop_pipeline.text.masking import mask
 
 _OPENED = compose(
     """
@@ -49,28 +43,6 @@ def keep_opened(store: Store, trajectory: Trajectory) -> None:
 def opened(store: Store, trace_id: str, version: str) -> Trajectory | None:
     body = store.value(_OPENED, trace_id=trace_id, version=version)
     return body and Trajectory.model_validate_json(body)
-
-
-def write_trajectories(store: Store, batch: Batch) -> Report:
-    runs = [run for run in load_runs(store, batch.unit_ids, imported=True) if run.steps or run.request]
-    rows = [
-        {
-            "trace_id": run.unit_id,
-            "version": run.trajectory.version,
-            "steps": as_text(run.trajectory.steps),
-            "n_steps": len(run.trajectory.steps),
-            "ingested_at": run.arrived_at,
-            "revision": batch.revision,
-            **run.trajectory.model_dump(
-                include={"source", "user_id", "task_description", "final_answer", "reward", "signals", "regenerations"}
-            ),
-        }
-        for run in runs
-    ]
-    store.insert("queue_rows", (queue_row(run) | {"revision": batch.revision} for run in runs))
-    store.insert("trajectory_rows", rows)
-    preview = [{"trace_id": mask(r["trace_id"]), "steps": r["n_steps"], "signals": r["signals"]} for r in rows[:10]]
-    return Report(Counter(trajectories=len(rows), steps=sum(row["n_steps"] for row in rows)), preview)
 
 
 def _row(trajectory: Trajectory, version: str) -> dict[str, object]:

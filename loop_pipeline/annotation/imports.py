@@ -32,7 +32,7 @@ _CHUNK = 500
 
 
 @dataclass
-class Imported:
+class ImportReport:
     accepted: int
     duplicates: int
     """Those of the accepted that were stored before."""
@@ -41,7 +41,7 @@ class Imported:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CorrectionRecord:
     """One correction in a file."""
 
     line: int
@@ -76,8 +76,8 @@ def import_records(
     settings: Settings,
     format: str,
     records: list[tuple[int, Record]],
-    keep_early: Callable[[list[Entry]], object] = lambda _: None,
-) -> Imported:
+    keep_early: Callable[[list[CorrectionRecord]], object] = lambda _: None,
+) -> ImportReport:
     """Store the records, each given with its line. What `loop forget` erased counts as a duplicate.
 
     `keep_early` is given the corrections that were rejected because their trace is not known.
@@ -90,7 +90,7 @@ def import_records(
         "potato-state": lambda record: potato.read_user_state(record, scheme),
         "potato-corrections": potato.read_corrections,
     }
-    result = Imported(0, 0, [])
+    result = ImportReport(0, 0, [])
     entries, repeats = [], Counter[str]()
     for line, record in records:
         try:
@@ -103,7 +103,7 @@ def import_records(
                 # The place in the file tells a file loaded again from an annotator going back to an earlier text.
                 key = content_id(submission.model_dump(), line)
                 repeats[key] += 1
-                entries.append(Entry(line, content_id(key, repeats[key]), submission, item))
+                entries.append(CorrectionRecord(line, content_id(key, repeats[key]), submission, item))
         except ValueError as error:
             result.rejected.append((line, explain(error)))
     for start in range(0, len(entries), _CHUNK):
@@ -145,7 +145,7 @@ def _trajectory(record: Record, scheme: Scheme, success_reward: float) -> Trajec
     return Run.from_trajectory(trajectory, datetime.now(UTC), success_reward).trajectory
 
 
-def _import_trajectories(store: Store, scheme: Scheme, records: list[tuple[int, Record]]) -> Imported:
+def _import_trajectories(store: Store, scheme: Scheme, records: list[tuple[int, Record]]) -> ImportReport:
     trajectories, rejected = [], []
     for line, record in records:
         try:
@@ -154,10 +154,12 @@ def _import_trajectories(store: Store, scheme: Scheme, records: list[tuple[int, 
             rejected.append((line, explain(error)))
     forgotten = forgotten_among(store, {trajectory.id for trajectory in trajectories}, "unit")
     new = add_trajectories(store, [trajectory for trajectory in trajectories if trajectory.id not in forgotten])
-    return Imported(len(trajectories), len(trajectories) - new, rejected)
+    return ImportReport(len(trajectories), len(trajectories) - new, rejected)
 
 
-def import_corrections(store: Store, scheme: Scheme, entries: list[Entry], result: Imported) -> list[Entry]:
+def import_corrections(
+    store: Store, scheme: Scheme, entries: list[CorrectionRecord], result: ImportReport
+) -> list[CorrectionRecord]:
     """Counts into `result`, and returns those that wait for their trace."""
     trace_ids = {entry.submission.trace_id for entry in entries}
     known, forgotten = known_submissions(store, trace_ids), forgotten_among(store, trace_ids, "unit")
@@ -186,7 +188,7 @@ def import_corrections(store: Store, scheme: Scheme, entries: list[Entry], resul
     return early
 
 
-def _enclosed(entry: Entry, scheme: Scheme, success_reward: float) -> Trajectory | None:
+def _enclosed(entry: CorrectionRecord, scheme: Scheme, success_reward: float) -> Trajectory | None:
     """A record of `trajectory_corrections.json` brings its own trace."""
     trace = entry.record.get("original_trace")
     if not isinstance(trace, dict):

@@ -52,7 +52,7 @@ LIMIT {size:UInt32} OFFSET {offset:UInt64}
 """
 
 
-class Filters(BaseModel):
+class QueueFilters(BaseModel):
     annotator: str = Field("", max_length=200)
     status: Literal["todo", "done", "all"] = "todo"
     signal: Literal["", "negative", "regenerated", "tool_error", "reward_0"] = ""
@@ -85,7 +85,7 @@ class Queue(BaseModel):
     more: bool
 
 
-def read_queue(store: Store, filters: Filters) -> Queue:
+def read_queue(store: Store, filters: QueueFilters) -> Queue:
     words = _folded(filters.text).split()
     traces = compose(_TRACES, found=_FOUND if words else "1")
     params = filters.model_dump() | {"words": words, "id": filters.text.strip()}

@@ -1,13 +1,16 @@
-"""Builds a dataset version from the stored parts, and makes it the latest."""
+"""Builds a dataset version from the stored parts, and makes it the latest.
+
+A build plans the shards, writes those that changed, and then joins them into whole files or lists them in a manifest.
+"""
 
 from collections import Counter
 from pathlib import Path
 
 from loop_pipeline.datasets.plan import Shard, plan
 from loop_pipeline.datasets.versions import LATEST, Destination, remove_versions
-from loop_pipeline.datasets.writers.files import join_shards, list_shards, write_parts
+from loop_pipeline.datasets.writers.files import write_shard, write_version
 from loop_pipeline.datasets.writers.manifest import Manifest
-from loop_pipeline.datasets.writers.options import MANIFEST, Options
+from loop_pipeline.datasets.writers.options import MANIFEST, DatasetOptions
 from loop_pipeline.engine.stage import Report
 from loop_pipeline.errors import Outage
 from loop_pipeline.hashing import content_id
@@ -16,9 +19,6 @@ from loop_pipeline.store import Store
 from loop_pipeline.store.connection import ErasedDuringWork
 from loop_pipeline.store.fence import fenced
 from loop_pipeline.store.tables.training import LOGGED_PARTS
-
-SMALL = 1_000
-"""Up to this many parts, whole files are written in one go, and no shards are kept."""
 
 # The unit is the destination. Sensors ask every few seconds, so this reads no parts, only when each source last wrote.
 # The destination's own row is always fresh: that is how a change of settings, an erasure, a deleted folder or a day's
@@ -45,7 +45,7 @@ _NEWEST = "SELECT argMax(version, read_at) FROM dataset_builds WHERE destination
 _TRIES = 5
 
 
-def input_params(options: Options, destination: Destination) -> dict[str, object]:
+def input_params(options: DatasetOptions, destination: Destination) -> dict[str, object]:
     return {
         "origins": [source.origin for source in options.sources],
         "expires": any(source.table is LOGGED_PARTS for source in options.sources),
@@ -58,7 +58,7 @@ def input_params(options: Options, destination: Destination) -> dict[str, object
 
 def build_dataset(store: Store, settings: Settings, destination: Destination | None = None) -> Report:
     """Any failure is the destination's or the store's, so it fails the run and sets nothing aside."""
-    options, destination, tries = Options.of(settings), destination or Destination(settings), 0
+    options, destination, tries = DatasetOptions.of(settings), destination or Destination(settings), 0
     while True:
         try:
             return fenced(store, lambda: _build(store, options, destination))
@@ -71,30 +71,25 @@ def build_dataset(store: Store, settings: Settings, destination: Destination | N
                 raise Outage(f"Cannot write the dataset to {destination.root}: {error}. {cure}") from error
 
 
-def _build(store: Store, options: Options, destination: Destination) -> Report:
-    read_at, counts, cached = store.now(), Counter[str](), {}
-    shards, cache = plan(store, options), destination.cache
-    if not shards and not store.value(_NEWEST, destination=destination.id):
+def _build(store: Store, options: DatasetOptions, destination: Destination) -> Report:
+    read_at, counts, cache = store.now(), Counter[str](), destination.cache
+    if not (shards := plan(store, options)) and not store.value(_NEWEST, destination=destination.id):
         return Report()
+    joins = options.settings.datasets_layout == "files"
+    written = _write_shards(store, options, shards, cache if joins else destination.shards, counts)
     with destination.staging() as folder:
-        if options.settings.datasets_layout == "shards":
-            manifest = list_shards(folder, _write_shards(store, options, shards, destination.shards, counts), options)
-        elif sum(shard.size for shard in shards) <= SMALL:
-            manifest = write_parts(folder, (part for shard in shards for part in shard.read(store, options)), options)
-        else:
-            cached = _write_shards(store, options, shards, cache, counts)
-            manifest = join_shards(folder, {Path(cache.root, name): each for name, each in cached.items()}, options)
+        manifest = write_version(folder, written, options, Path(cache.root) if joins else None)
         counts["new_versions"] = int(destination.publish(folder, manifest["version"]))
-    if "shards" in manifest and set(manifest["shards"]).difference(destination.shards.versions()):
+    if not joins and written.keys() - set(destination.shards.versions()):
         raise FileNotFoundError("a shard was pruned during the build")
     try:
         built = {"destination": destination.id, "version": manifest["version"], "read_at": read_at}
         store.insert("dataset_builds", [built])
     except ErasedDuringWork:  # `forget` may have looked for its traces before these files were there
         remove_versions(destination, [manifest["version"]] * counts["new_versions"])
-        cache.remove(cached)
+        cache.remove(written)
         raise
-    cache.remove(set(cache.versions()) - cached.keys())
+    cache.remove(set(cache.versions()) - (written.keys() if joins else set()))
     for place in (destination, destination.shards, cache):
         place.tidy()
     # Another builder may have read newer input, and finish before or after this one.
@@ -105,14 +100,14 @@ def _build(store: Store, options: Options, destination: Destination) -> Report:
 
 
 def _write_shards(
-    store: Store, options: Options, shards: list[Shard], place: Destination, counts: Counter[str]
+    store: Store, options: DatasetOptions, shards: list[Shard], place: Destination, counts: Counter[str]
 ) -> dict[str, Manifest]:
     """Write the shards that are not in the place yet. Gives the manifests of all, by name."""
     manifests = {}
     for shard in shards:
         if not (manifest := place.whole(shard.name(options))):
             with place.staging() as folder:
-                manifest = write_parts(folder, shard.read(store, options), options)
+                manifest = write_shard(folder, shard.read(store, options), options)
                 place.publish(folder, shard.name(options))
             counts["shards_written"] += 1
         manifests[shard.name(options)] = manifest

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from loop_pipeline.annotation.masked import ExampleMasker
-from loop_pipeline.datasets.messages import Message, Move, alternating, native_call
+from loop_pipeline.datasets.messages import ChatMessage, StepGroup, alternating, native_call
 from loop_pipeline.runs.call_text import tool_definitions
 from loop_pipeline.runs.trajectory import Trajectory
 
-Line = dict[str, Any]
+Row = dict[str, Any]
 SKIP_REASONS = {
     "unedited": "The correction has no edits.",
     "white_space_only": "The edits change only white space.",
@@ -32,44 +32,44 @@ SKIP_REASONS = {
 
 
 @dataclass(frozen=True)
-class Example:
-    """What the assistant should say after `history`, in the place of `move`. With `worse`, what it should not."""
+class TrainingExample:
+    """What the assistant should say after `history`, in the place of `group`. With `worse`, what it should not."""
 
-    move: Move
-    history: list[Message]
-    better: Message
-    worse: Message | None = None
+    group: StepGroup
+    history: list[ChatMessage]
+    better: ChatMessage
+    worse: ChatMessage | None = None
 
 
 @dataclass(frozen=True)
 class Skip:
     reason: str
-    steps: Move
+    steps: StepGroup
 
 
-class ExampleLines:
+class ExampleRows:
     """Turns the examples of some trajectories into lines, and notes why any is left out."""
 
-    def __init__(self, examples: Iterable[Example], *trajectories: Trajectory) -> None:
+    def __init__(self, examples: Iterable[TrainingExample], *trajectories: Trajectory) -> None:
         self._trajectories = trajectories
         self.skips: list[Skip] = []
-        self.examples: list[Example] = []
+        self.examples: list[TrainingExample] = []
         examples = list(examples)
         logged = (native_call(trajectories[0], index) for index in range(len(trajectories[0].steps)))
         self._calls = [*(call for example in examples for call in example.better.calls), *filter(None, logged)]
         for example in examples:
             history, worse = list(map(self._masked, example.history)), example.worse and self._masked(example.worse)
-            example = Example(example.move, history, self._masked(example.better), worse)
+            example = TrainingExample(example.group, history, self._masked(example.better), worse)
             if reason := _fault(example):
-                self.skips.append(Skip(reason, example.move))
+                self.skips.append(Skip(reason, example.group))
             else:
                 self.examples.append(replace(example, history=alternating(history)))
 
-    def supervised(self) -> list[Line]:
+    def supervised(self) -> list[Row]:
         conversations = (_messages([*example.history, example.better]) for example in self.examples)
         return [{"prompt": each[:-1], "completion": each[-1:], "tools": self._tools} for each in conversations]
 
-    def pairs(self, limit: int | None = None) -> list[Line]:
+    def pairs(self, limit: int | None = None) -> list[Row]:
         lines = []
         for example in self.examples[:limit]:
             if example.worse:
@@ -77,7 +77,7 @@ class ExampleLines:
                 rejected = _messages([*example.history, example.worse])[-1]
                 lines.append({"prompt": prompt, "chosen": [chosen], "rejected": [rejected], "tools": self._tools})
             else:
-                self.skips.append(Skip("empty_message", example.move))
+                self.skips.append(Skip("empty_message", example.group))
         return lines
 
     @cached_property
@@ -85,15 +85,15 @@ class ExampleLines:
         return ExampleMasker(*self._trajectories)
 
     @cached_property
-    def _tools(self) -> list[Line]:
+    def _tools(self) -> list[Row]:
         return self._masker.schema(tool_definitions(self._trajectories[0].tools, self._calls))
 
-    def _masked(self, message: Message) -> Message:
+    def _masked(self, message: ChatMessage) -> ChatMessage:
         calls = [replace(call, arguments=self._masker.value(call.arguments)) for call in message.calls]
-        return Message(message.role, self._masker.text(message.content), calls)
+        return ChatMessage(message.role, self._masker.text(message.content), calls)
 
 
-def _fault(example: Example) -> str | None:
+def _fault(example: TrainingExample) -> str | None:
     if not any(message.role == "user" for message in example.history):
         return "no_user_message"
     if not example.better:
@@ -101,13 +101,13 @@ def _fault(example: Example) -> str | None:
     return "no_change_in_format" if example.worse and example.better.digest == example.worse.digest else None
 
 
-def _messages(messages: list[Message]) -> list[Line]:
+def _messages(messages: list[ChatMessage]) -> list[Row]:
     """Calls get fresh ids, because logs reuse theirs. Nine letters and digits suit every template, Mistral's too."""
-    lines: list[Line] = []
-    calls: list[Line] = []
+    lines: list[Row] = []
+    calls: list[Row] = []
     answered = 0
     for message in messages:
-        line: Line = {"role": message.role, "content": message.content}
+        line: Row = {"role": message.role, "content": message.content}
         for call in message.calls:
             function = {"name": call.name, "arguments": call.arguments}
             calls.append({"id": f"call{len(calls) + 1:05}", "type": "function", "function": function})
@@ -119,11 +119,11 @@ def _messages(messages: list[Message]) -> list[Line]:
     return lines
 
 
-def answers(line: Line) -> list[Line]:
+def answers(line: Row) -> list[Row]:
     """The assistant messages that a conversational line teaches, for or against."""
     return [message for key in ("completion", "chosen", "rejected") for message in line.get(key, ())]
 
 
-def functions(message: Line) -> list[Line]:
+def functions(message: Row) -> list[Row]:
     """The name and arguments of each call in a message of a line."""
     return [call["function"] for call in message.get("tool_calls") or ()]

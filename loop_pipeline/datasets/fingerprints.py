@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from loop_pipeline.datasets.examples import Line, answers, functions
+from loop_pipeline.datasets.examples import Row, answers, functions
 from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.call_text import as_text
 
@@ -28,7 +28,7 @@ def folded(text: str) -> str:
     return " ".join(re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold()))
 
 
-def fingerprints(line: Line, *, near: bool) -> list[int]:
+def fingerprints(line: Row, *, near: bool) -> list[int]:
     """The first is shared by equal lines. With `near`, any of the others is shared by near-duplicates.
 
     Those have the same label, calls and numbers in the answer, and nearly the same prompt and answer. The system prompt

@@ -59,7 +59,7 @@ class FileChange:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class VersionDiff:
     old: str
     new: str
     files: list[FileChange]
@@ -69,7 +69,7 @@ class Comparison:
     """Those that differ, before and after."""
 
 
-def compare_versions(destination: Destination, old: str, new: str) -> Comparison:
+def compare_versions(destination: Destination, old: str, new: str) -> VersionDiff:
     """By the examples in TRL's files, from which those of the other trainers follow."""
     before, after = destination.find(old), destination.find(new)
     files, touched, had, has = [], set[str](), set[str](), set[str]()
@@ -81,7 +81,7 @@ def compare_versions(destination: Destination, old: str, new: str) -> Comparison
             traces.update(trace_id for trace_id, _ in examples)
     names = sorted(before["settings"].keys() | after["settings"].keys())
     settings = {name: (before["settings"].get(name), after["settings"].get(name)) for name in names}
-    return Comparison(
+    return VersionDiff(
         before["version"],
         after["version"],
         files,

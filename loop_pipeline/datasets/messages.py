@@ -10,7 +10,7 @@ from loop_pipeline.runs.call_text import Call, as_text
 from loop_pipeline.runs.trajectory import Trajectory, differs
 
 NO_RESULT, NO_MESSAGE = "(no result recorded)", "(no message)"
-Move = list[int]
+StepGroup = list[int]
 """The steps that make up one assistant message."""
 
 _INDENT = re.compile(r"(?<=\n)[ \t]+(?=\S)")
@@ -25,7 +25,7 @@ def wording(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Message:
+class ChatMessage:
     role: Literal["system", "user", "assistant", "tool"]
     content: str
     calls: list[Call] = field(default_factory=list)
@@ -40,75 +40,75 @@ class Message:
         return content_id(wording(self.content), self.calls)
 
 
-def opening(trajectory: Trajectory) -> list[Message]:
-    history: list[Message] = []
+def opening(trajectory: Trajectory) -> list[ChatMessage]:
+    history: list[ChatMessage] = []
     for message in trajectory.opening:
-        _append(history, Message("system" if message["role"] == "system" else "user", message["content"]))
+        _append(history, ChatMessage("system" if message["role"] == "system" else "user", message["content"]))
     return history
 
 
-def moves(trajectory: Trajectory) -> Iterator[Move]:
-    move = [0]
+def step_groups(trajectory: Trajectory) -> Iterator[StepGroup]:
+    group = [0]
     for index in range(1, len(trajectory.steps) + 1):
         before = trajectory.fields(index - 1)
         talks_on = trajectory.is_reply(index - 1) and not any(map(before.get, ("user_reply", "system", "regenerated")))
         if not (talks_on or trajectory.fields(index).get("parallel") is True):
-            yield move
-            move = []
-        move.append(index)
-    yield move
+            yield group
+            group = []
+        group.append(index)
+    yield group
 
 
-def replay(trajectory: Trajectory, without: Container[int] = ()) -> Iterator[tuple[list[Message], Move]]:
-    """Each move, with all that came before it, less the moves whose steps are all in `without`."""
+def replay(trajectory: Trajectory, without: Container[int] = ()) -> Iterator[tuple[list[ChatMessage], StepGroup]]:
+    """Each group of steps, with all that came before it, less the groups whose steps are all in `without`."""
     history = opening(trajectory)
-    for move in moves(trajectory):
-        yield list(history), move
-        if not all(index in without for index in move):
-            extend(history, trajectory, move)
+    for group in step_groups(trajectory):
+        yield list(history), group
+        if not all(index in without for index in group):
+            extend(history, trajectory, group)
 
 
-def says(trajectory: Trajectory, move: Move) -> Message:
+def says(trajectory: Trajectory, group: StepGroup) -> ChatMessage:
     texts, calls = [], []
-    for index in move:
+    for index in group:
         if not trajectory.is_reply(index):  # the user never saw the thought behind a reply
             texts.append(trajectory.text(index, "thought"))
         if call := native_call(trajectory, index):
             calls.append(call)
         else:
             texts.append(trajectory.action(index))
-    return Message("assistant", "\n\n".join(dict.fromkeys(text for text in texts if text.strip())), calls)
+    return ChatMessage("assistant", "\n\n".join(dict.fromkeys(text for text in texts if text.strip())), calls)
 
 
-def extend(history: list[Message], trajectory: Trajectory, move: Move) -> None:
+def extend(history: list[ChatMessage], trajectory: Trajectory, group: StepGroup) -> None:
     """Add an assistant message, and all that came in answer to it."""
-    last, reply = trajectory.fields(move[-1]), trajectory.text(move[-1], "user_reply")
+    last, reply = trajectory.fields(group[-1]), trajectory.text(group[-1], "user_reply")
     asked = next((message.content for message in reversed(history) if message.role == "user"), "")
     if last.get("regenerated") and not (reply and differs(reply, asked)):
         return  # the next attempt took its place
-    _append(history, said := says(trajectory, move))
-    results = {index: trajectory.observation(index) for index in move}
-    for index in (index for index in move if native_call(trajectory, index)):
+    _append(history, said := says(trajectory, group))
+    results = {index: trajectory.observation(index) for index in group}
+    for index in (index for index in group if native_call(trajectory, index)):
         text = results.pop(index)
-        history.append(Message("tool", NO_RESULT if text is None else text))
+        history.append(ChatMessage("tool", NO_RESULT if text is None else text))
     for index, text in results.items():
         if trajectory.is_text_call(index):
-            _append(history, Message("user", text if text and text.strip() else NO_RESULT))
+            _append(history, ChatMessage("user", text if text and text.strip() else NO_RESULT))
         elif text is not None or (said and not trajectory.is_reply(index)):
-            _append(history, Message("user", f"Observation: {NO_RESULT if text is None else text}"))
-    _append(history, Message("system", as_text(last.get("system"))))
-    _append(history, Message("user", reply))
+            _append(history, ChatMessage("user", f"Observation: {NO_RESULT if text is None else text}"))
+    _append(history, ChatMessage("system", as_text(last.get("system"))))
+    _append(history, ChatMessage("user", reply))
 
 
-def alternating(history: list[Message]) -> list[Message]:
+def alternating(history: list[ChatMessage]) -> list[ChatMessage]:
     """In the order that strict chat templates demand: one system message, then user and assistant by turns."""
-    result: list[Message] = []
+    result: list[ChatMessage] = []
     for message in sorted(history, key=lambda message: message.role != "system"):
         before = result[-1].role if result else "system"
         if (before, message.role) == ("system", "assistant"):
-            result.append(Message("user", NO_MESSAGE))
+            result.append(ChatMessage("user", NO_MESSAGE))
         elif (before, message.role) == ("tool", "user"):
-            result.append(Message("assistant", NO_MESSAGE))
+            result.append(ChatMessage("assistant", NO_MESSAGE))
         if message.role == "tool":
             result.append(message)
         else:
@@ -116,10 +116,10 @@ def alternating(history: list[Message]) -> list[Message]:
     return result
 
 
-def _append(history: list[Message], message: Message) -> None:
+def _append(history: list[ChatMessage], message: ChatMessage) -> None:
     """Many chat templates refuse two messages of one role in a row."""
     if message and history and history[-1].role == message.role:
-        message = Message(message.role, f"{history.pop().content}\n\n{message.content}", message.calls)
+        message = ChatMessage(message.role, f"{history.pop().content}\n\n{message.content}", message.calls)
     if message:
         history.append(message)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from loop_pipeline.datasets.examples import Line
+from loop_pipeline.datasets.examples import Row
 from loop_pipeline.datasets.fingerprints import folded, number_of
 from loop_pipeline.runs.call_text import as_text
 from loop_pipeline.runs.run import Run
@@ -20,7 +20,7 @@ _GREETING_BYTES = 20  # an opening shorter than this, such as "Hello there", say
 
 
 @dataclass(frozen=True)
-class RunFacts:
+class RunAttributes:
     """What the filters and the split go by. A pair of runs has the segment and the start of each."""
 
     task: int
@@ -33,7 +33,7 @@ class RunFacts:
     began: list[datetime]
 
     @classmethod
-    def of(cls, run: Run) -> "RunFacts":
+    def of(cls, run: Run) -> "RunAttributes":
         request = folded(mask(run.trajectory.task_description))
         tools = {call.name for call in run.trajectory.calls} | {event.tool_name for event in run.events}
         return cls(
@@ -51,9 +51,9 @@ class Part:
     lineage: dict[str, Any]
     task_point: float
     """Where the task's text falls between 0 and 1. The split of a dataset of corrections alone cuts this line."""
-    record: Line | None = None
+    record: Row | None = None
     """For Potato's files."""
-    examples: dict[str, list[Line]] = field(default_factory=dict)
+    examples: dict[str, list[Row]] = field(default_factory=dict)
     """By kind: `sft`, `dpo`, `kto` or `stepwise`."""
     skipped: list[str] = field(default_factory=list)
 
@@ -70,7 +70,7 @@ class Part:
         return cls(lineage, number_of(task, bits=TASK_BITS) / 2**TASK_BITS)
 
     @property
-    def lines(self) -> list[tuple[str, Line]]:
+    def lines(self) -> list[tuple[str, Row]]:
         """All examples, each with its kind."""
         return [(kind, line) for kind, lines in self.examples.items() for line in lines]
 
@@ -90,7 +90,7 @@ class Part:
         return part
 
 
-def _packed(lines: list[Line]) -> list[Line]:
+def _packed(lines: list[Row]) -> list[Row]:
     packed = lines[:1]
     for before, line in pairwise(lines):
         shared = len(before["prompt"]) if line["prompt"][: len(before["prompt"])] == before["prompt"] else 0

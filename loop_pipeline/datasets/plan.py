@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from loop_pipeline.datasets.parts import TASK_BITS, Part
-from loop_pipeline.datasets.writers.files import Placed
-from loop_pipeline.datasets.writers.options import Options
+from loop_pipeline.datasets.writers.files import PlannedPart
+from loop_pipeline.datasets.writers.options import DatasetOptions
 from loop_pipeline.hashing import content_id
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import is_forgotten
@@ -77,7 +77,7 @@ ORDER BY trace_id, annotator SETTINGS max_block_size = 256, max_threads = 1
 """
 
 
-def _filters(options: Options) -> dict[str, Any]:
+def _filters(options: DatasetOptions) -> dict[str, Any]:
     """The parameters of `_PARTS`."""
     settings = options.settings
     return {
@@ -100,22 +100,22 @@ class Shard:
     dropped: dict[tuple[str, str], dict[int, str]] = field(default_factory=dict)
     """By trace and annotator."""
 
-    def name(self, options: Options) -> str:
+    def name(self, options: DatasetOptions) -> str:
         """A hash of all that decides its bytes."""
         dropped = [(key, list(reasons.items())) for key, reasons in self.dropped.items()]
         return content_id(_FORMAT, options.describe(), options.files, self.digest, dropped)[:16]
 
-    def read(self, store: Store, options: Options) -> Iterator[Placed]:
+    def read(self, store: Store, options: DatasetOptions) -> Iterator[PlannedPart]:
         """Parts may have changed since the plan, so this sets `digest` to that of what was read."""
         self.digest = 0
         for row in store.stream(_READ, **_filters(options), origin=self.origin, first=self.first, last=self.last):
             self.digest = (self.digest + row["item"]) % 2**64
-            yield Placed(
+            yield PlannedPart(
                 Part.loads(row["part"]), row["task"], self.dropped.get((row["trace_id"], row["annotator"]), {})
             )
 
 
-def plan(store: Store, options: Options) -> list[Shard]:
+def plan(store: Store, options: DatasetOptions) -> list[Shard]:
     shards = store.rows(Shard, _SHARDS, **_filters(options), size=SHARD_TRACES)
     cut = options.settings.datasets_validation_share * 2**TASK_BITS if options.splits_by_task else 0
     starts = [(shard.origin, shard.first) for shard in shards]

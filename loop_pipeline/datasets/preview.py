@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from loop_pipeline.datasets.examples import Example, ExampleLines, Line
-from loop_pipeline.datasets.sources.corrections import CONTEXT_FIELDS, lines_of, matters
+from loop_pipeline.datasets.examples import ExampleRows, Row, TrainingExample
+from loop_pipeline.datasets.sources.corrections import CONTEXT_FIELDS, matters, rows_of
 from loop_pipeline.datasets.writers import WRITERS
 from loop_pipeline.datasets.writers.length import is_too_long
-from loop_pipeline.datasets.writers.options import Options
+from loop_pipeline.datasets.writers.options import DatasetOptions
 from loop_pipeline.runs.corrections import Correction, Edit
 from loop_pipeline.settings import Settings
 
@@ -38,12 +38,12 @@ class EditPreview:
 
 def preview_edits(correction: Correction, settings: Settings) -> list[EditPreview]:
     """One for each edit, in order. It reads no store, so it does not know of the filters, or of an equal example."""
-    lines, previews = lines_of(correction), []
+    lines, previews = rows_of(correction), []
     by_kind = [{"sft": line} for line in lines.supervised()]
     for pair in lines.pairs(limit=1):
         by_kind[0]["dpo"] = pair
     taught = list(zip(lines.examples, (_files(each, settings) for each in by_kind), strict=True))
-    is_on = any(source.name == "corrections" for source in Options.of(settings).sources)
+    is_on = any(source.name == "corrections" for source in DatasetOptions.of(settings).sources)
     for edit in correction.edits:
         files, reason = _reach(correction, edit, lines, taught) if is_on else ([], "source_is_off")
         why = reason and f"Reaches no trainer's file: {_TOLD[reason]}"
@@ -51,7 +51,7 @@ def preview_edits(correction: Correction, settings: Settings) -> list[EditPrevie
     return previews
 
 
-def _files(examples: dict[str, Line], settings: Settings) -> list[str]:
+def _files(examples: dict[str, Row], settings: Settings) -> list[str]:
     return [
         f"{folder}/{kind}"
         for kind, line in examples.items()
@@ -62,18 +62,18 @@ def _files(examples: dict[str, Line], settings: Settings) -> list[str]:
 
 
 def _reach(
-    correction: Correction, edit: Edit, lines: ExampleLines, taught: list[tuple[Example, list[str]]]
+    correction: Correction, edit: Edit, lines: ExampleRows, taught: list[tuple[TrainingExample, list[str]]]
 ) -> tuple[list[str], str]:
     trajectory = correction.trajectory
     step = trajectory.number(edit.step_index)
     if not matters(trajectory, edit):
         return [], "white_space_only"
     if edit.step_index is not None and edit.field in CONTEXT_FIELDS:
-        reached, otherwise = [files for example, files in taught if example.move[0] > step], "unused_context"
+        reached, otherwise = [files for example, files in taught if example.group[0] > step], "unused_context"
     elif edit.step_index is not None and trajectory.is_reply(step) and edit.field != trajectory.action_key(step):
         return [], "behind_a_reply"
     else:
-        reached, otherwise = [files for example, files in taught if step in example.move], "no_change_in_format"
+        reached, otherwise = [files for example, files in taught if step in example.group], "no_change_in_format"
     if not reached:
         return [], next((skip.reason for skip in lines.skips if step in skip.steps), otherwise)
     names = list(dict.fromkeys(name for files in reached for name in files))

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from loop_pipeline.annotation.imports import Entry, Imported, import_corrections, unknown_trace
+from loop_pipeline.annotation.imports import CorrectionRecord, ImportReport, import_corrections, unknown_trace
 from loop_pipeline.annotation.scheme import load_scheme
 from loop_pipeline.annotation.submissions import Submission
 from loop_pipeline.engine.stage import Batch, Report, Stage
@@ -34,7 +34,7 @@ _REJECTED = "SELECT file, line, reason FROM rejected_rows WHERE file IN files"
 _DROP = "DELETE FROM waiting_corrections WHERE submission_id IN {ids:Array(String)}"
 
 
-def keep_waiting(store: Store, file: str, entries: list[Entry]) -> None:
+def keep_waiting(store: Store, file: str, entries: list[CorrectionRecord]) -> None:
     common = {"file": file, "received_at": store.now()} if entries else {}
     rows = (
         {
@@ -62,10 +62,10 @@ def _apply(store: Store, settings: Settings, batch: Batch) -> Report:
     waiting = [(row, reasons) for row in rows if (reasons := _own(row, rejections[row["file"], row["line"]]))]
     records = [orjson.loads(row["record"]) for row, _ in waiting]
     entries = [
-        Entry(number, row["submission_id"], Submission.model_validate(records[number]), records[number])
+        CorrectionRecord(number, row["submission_id"], Submission.model_validate(records[number]), records[number])
         for number, (row, _) in enumerate(waiting)
     ]
-    outcome = Imported(0, 0, [])
+    outcome = ImportReport(0, 0, [])
     import_corrections(store, load_scheme(settings), entries, outcome)
 
     unfit = [waiting[number][0] | {"reason": _misfit(waiting[number][0]) + fault} for number, fault in outcome.rejected]

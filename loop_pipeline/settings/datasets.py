@@ -32,10 +32,7 @@ class DatasetSettings(BaseModel):
     datasets_sources: Names = Field(
         ("corrections",),
         min_length=1,
-        description="Any of `corrections`, `outcomes`, `task_pairs`, `feedback` and `step_labels`.",
-    )
-    datasets_regenerated_pairs: bool = Field(
-        False, description="Also make a preference pair of a regenerated answer and the accepted one after it."
+        description="Any of `corrections`, `regenerated`, `outcomes`, `task_pairs`, `feedback` and `step_labels`.",
     )
     datasets_segments: Names = Field((), description="Only runs in one of these segments.")
     datasets_tags: Names = Field((), description="Only runs with one of these tags.")

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from loop_pipeline.annotation.call_checks import call_faults
 from loop_pipeline.annotation.catalog import find_trajectories, keep_opened, opened
 from loop_pipeline.annotation.corrections import add_corrections, saved_by
-from loop_pipeline.annotation.queue import Filters, Queue, read_queue
+from loop_pipeline.annotation.queue import Queue, QueueFilters, read_queue
 from loop_pipeline.annotation.scheme import Scheme, load_scheme
 from loop_pipeline.annotation.submissions import Annotator, Submission, check, tidy_name
 from loop_pipeline.datasets.preview import preview_edits
@@ -28,14 +28,14 @@ from loop_pipeline.web.pages import templates
 _CONTEXT = {"type", "parallel", "regenerated", "is_error", "user_reply", "system"}
 
 
-class Asking(BaseModel):
+class OpenRequest(BaseModel):
     trace_id: str
     annotator: Annotator
     version: str | None = None
     """That of a draft. Without one, an annotator sees the text that they corrected before, or else the newest."""
 
 
-class Saving(Submission):
+class SaveRequest(Submission):
     version: str | None = None
     """The text that the edits were made to. Without one, the newest."""
     replaces: str | None = None
@@ -57,11 +57,11 @@ def router(store: Store, settings: Settings) -> APIRouter:
         return templates.TemplateResponse(request, "editor_trace.html")
 
     @routes.get("/api/queue")
-    def queue(filters: Annotated[Filters, Query()]) -> Queue:
+    def queue(filters: Annotated[QueueFilters, Query()]) -> Queue:
         return read_queue(store, filters.model_copy(update={"annotator": tidy_name(filters.annotator)}))
 
     @routes.post("/api/open")
-    def open_trace(request: Asking) -> dict[str, Any]:
+    def open_trace(request: OpenRequest) -> dict[str, Any]:
         scheme, newest = load_scheme(settings), _newest(store, request.trace_id)
         saved = _saved(store, request.trace_id, request.annotator)
         asked = _version(store, request.version, newest, saved) if request.version else None
@@ -77,12 +77,12 @@ def router(store: Store, settings: Settings) -> APIRouter:
         }
 
     @routes.post("/api/saved")
-    def newest_saved(request: Asking) -> dict[str, Any]:
+    def newest_saved(request: OpenRequest) -> dict[str, Any]:
         saved = _saved(store, request.trace_id, request.annotator)
         return {"saved": saved and _saved_view(saved.correction, saved.submission_id)}
 
     @routes.post("/api/preview")
-    def preview(request: Saving) -> list[dict[str, Any]]:
+    def preview(request: SaveRequest) -> list[dict[str, Any]]:
         """For each edit, in the request's order: the faults of its call, and the files that it reaches."""
         trajectory = opened(store, request.trace_id, request.version or "") or _edited_text(store, request)
         # Reasons come last, and the annotator should not have to give one to see this.
@@ -96,7 +96,7 @@ def router(store: Store, settings: Settings) -> APIRouter:
         return [previews.get((edit.step_index, edit.field or ""), unchanged) for edit in request.edits]
 
     @routes.post("/api/corrections")
-    def save(request: Saving) -> dict[str, Any]:
+    def save(request: SaveRequest) -> dict[str, Any]:
         correction = check(request, _edited_text(store, request), load_scheme(settings))
         with saving:
             saved = _saved(store, request.trace_id, request.annotator)
@@ -111,7 +111,7 @@ def router(store: Store, settings: Settings) -> APIRouter:
     return routes
 
 
-def _edited_text(store: Store, request: Saving) -> Trajectory:
+def _edited_text(store: Store, request: SaveRequest) -> Trajectory:
     newest = _newest(store, request.trace_id)
     if not request.version or request.version == newest.version:
         return newest

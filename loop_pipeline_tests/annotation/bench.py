@@ -2,8 +2,8 @@ import json
 from dataclasses import dataclass
 
 from loop_pipeline.annotation.imports import import_records, recognise
-from loop_pipeline.annotation.stages import trajectory_stages
-from loop_pipeline.datasets.stages import correction_stages, dataset_stages
+from loop_pipeline.annotation.stages import correction_stages, trajectory_stages
+from loop_pipeline.datasets.stages import dataset_stages
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.engine.stage import Report
 from loop_pipeline.ingest.live.intake import log_events

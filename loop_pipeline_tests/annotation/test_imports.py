@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from loop_pipeline.annotation.imports import Imported, recognise
+from loop_pipeline.annotation.imports import ImportReport, recognise
 
 TRACE = {
     "id": "t7",
@@ -25,18 +25,18 @@ def test_other_kinds_of_record_are_not_claimed():
 def test_a_correction_loads_before_any_run_has_seen_its_trace(bench):
     bench.load(TRACE)
     bench.weather()
-    assert bench.correct("t7", (0, "action", "find(city='Oslo')")) == Imported(1, 0, [])
-    assert bench.correct("w", (None, "final_answer", "Cold.")) == Imported(1, 0, [])
+    assert bench.correct("t7", (0, "action", "find(city='Oslo')")) == ImportReport(1, 0, [])
+    assert bench.correct("w", (None, "final_answer", "Cold.")) == ImportReport(1, 0, [])
 
 
 def test_the_newest_correction_wins_and_an_old_file_loaded_again_changes_nothing(bench):
     bench.load(TRACE)
     file = [correction("A"), correction("B"), correction("other", annotator="a2"), correction("A")]
-    assert bench.load(*file) == Imported(4, 0, [])
+    assert bench.load(*file) == ImportReport(4, 0, [])
     assert bench.edited_texts() == {"a1": ["A"], "a2": ["other"]}
     bench.load(correction("C"))
     assert bench.edited_texts() == {"a1": ["C"], "a2": ["other"]}
-    assert (bench.load(TRACE), bench.load(*file)) == (Imported(1, 1, []), Imported(4, 4, []))
+    assert (bench.load(TRACE), bench.load(*file)) == (ImportReport(1, 1, []), ImportReport(4, 4, []))
     assert not bench.run()
 
 
@@ -123,10 +123,10 @@ def test_an_exported_corrections_file_loads_into_an_empty_store_and_is_a_duplica
     bench.correct("t7", (1, "action", "ask again"), (None, "final_answer", "Sent to kim@example.com."))
     bench.run()
     exported = bench.read("trajectory_corrections.json")
-    assert bench.load(exported) == Imported(1, 1, [])
+    assert bench.load(exported) == ImportReport(1, 1, [])
     for table in ("imported_trajectories", "correction_log", "dataset_parts", "ledger"):
         bench.store.execute("TRUNCATE TABLE {table:Identifier}", table=table)
-    assert bench.load(exported) == Imported(1, 0, [])
+    assert bench.load(exported) == ImportReport(1, 0, [])
     bench.run()
     assert bench.read("trajectory_corrections.json")["records"][0]["corrected_trace"] == {
         "task": "Mail the weather to [EMAIL_1]",
@@ -149,5 +149,5 @@ def test_corrected_answers_follow_the_newest_correction(bench):
 
 def test_a_forgotten_trace_does_not_come_back_from_files(bench):
     bench.store.execute("INSERT INTO forgotten (kind, id_hash) SELECT 'unit', sipHash64('t7')")
-    assert bench.load(TRACE) == bench.load(correction("Cold.")) == Imported(1, 1, [])
+    assert bench.load(TRACE) == bench.load(correction("Cold.")) == ImportReport(1, 1, [])
     assert bench.store.value("SELECT count() FROM imported_trajectories") == 0

@@ -1,10 +1,10 @@
 from loop_pipeline.annotation import queue
-from loop_pipeline.annotation.queue import Filters, read_queue
+from loop_pipeline.annotation.queue import QueueFilters, read_queue
 from loop_pipeline.engine.runner import run_stage
 
 
 def listed(bench, **filters):
-    return [item.trace_id for item in read_queue(bench.store, Filters(annotator="a1", **filters)).items]
+    return [item.trace_id for item in read_queue(bench.store, QueueFilters(annotator="a1", **filters)).items]
 
 
 def run(bench):
@@ -50,4 +50,4 @@ def test_older_traces_are_left_out_unless_asked_for_corrected_or_newly_rated(ben
     assert listed(bench, status="all") == ["rated", "corrected", "new"]
     assert listed(bench, text="old") == ["old"]
     assert listed(bench, history=True, page=7) == ["rated", "new", "recent", "old"]
-    assert [read_queue(bench.store, Filters(history=each)).newest for each in (False, True)] == [2, None]
+    assert [read_queue(bench.store, QueueFilters(history=each)).newest for each in (False, True)] == [2, None]

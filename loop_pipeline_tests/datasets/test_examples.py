@@ -217,7 +217,7 @@ def test_a_regenerated_answer_pairs_with_the_accepted_one_only_when_opted_in(ben
     bench.run()
     assert not bench.datasets.exists()
 
-    bench.configure(datasets_regenerated_pairs=True)
+    bench.configure(datasets_sources="corrections,regenerated")
     bench.run()
     [pair] = bench.examples("trl/dpo")
     assert spoken(pair["prompt"] + pair["chosen"] + pair["rejected"]) == [

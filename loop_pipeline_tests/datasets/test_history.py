@@ -29,18 +29,17 @@ def loop(*arguments):
     return json.loads(done.stdout) if "--json" in arguments else done.stdout
 
 
-def test_joined_shards_are_the_files_of_a_plain_build_and_one_more_correction_writes_one_shard(bench, monkeypatch):
+def test_joined_shards_are_the_files_of_a_single_shard_and_one_more_correction_writes_one_shard(bench, monkeypatch):
     monkeypatch.setattr(plan, "SHARD_TRACES", 6)
-    monkeypatch.setattr(build, "SMALL", 0)
     assert add(bench, range(60))["shards_written"] > 5
     assert add(bench, [40], "Finished")["shards_written"] == 1
     joined = latest(bench)
     assert bench.skipped() == {"duplicate": 29, "empty_message": 60}
     assert len(bench.read("trajectory_corrections.json")["records"]) == 60
 
-    monkeypatch.setattr(build, "SMALL", 1000)
+    monkeypatch.setattr(plan, "SHARD_TRACES", 2**31)
     assert build.build_dataset(bench.store, bench.settings).counts["new_versions"] == 0
-    assert (latest(bench), Destination(bench.settings).cache.versions()) == (joined, [])
+    assert (latest(bench), len(Destination(bench.settings).cache.versions())) == (joined, 1)
 
 
 @pytest.mark.parametrize("url", [None, "memory://{name}"])

@@ -21,8 +21,9 @@ from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
 from loop_pipeline.datasets import build
 from loop_pipeline.datasets import versions
-versions.Destination.publish = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
-build.build_dataset(open_store(Settings()), Settings())
+destination = versions.Destination(Settings())
+destination.publish = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+build.build_dataset(open_store(Settings()), Settings(), destination)
 """
 
 
@@ -134,11 +135,11 @@ def test_a_killed_build_shows_no_version_and_the_next_run_clears_it_away(bench):
     assert listing(bench) == {"latest", version(bench)}
 
 
-@pytest.mark.parametrize("moment", ["write_parts", "publish"])
+@pytest.mark.parametrize("moment", ["write_version", "publish"])
 def test_a_slow_builder_does_not_turn_latest_back(bench, monkeypatch, moment):
     answer(bench, "Cold.")
     up_to_the_build(bench)
-    owner = build if moment == "write_parts" else build.Destination
+    owner = build if moment == "write_version" else build.Destination
     real = getattr(owner, moment)
 
     def overtaken(*arguments):

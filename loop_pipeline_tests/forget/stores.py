@@ -18,7 +18,7 @@ def run_all(store):
         metrics.stages,
         retrieval_stages.learning_stages,
         trajectory_stages.trajectory_stages,
-        dataset_stages.correction_stages,
+        trajectory_stages.correction_stages,
         dataset_stages.dataset_stages,
     ):
         for stage in stages(store, store.settings):

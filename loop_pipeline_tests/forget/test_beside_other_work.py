@@ -62,7 +62,7 @@ def test_one_forget_is_enough_at_seeded_points_of_a_run(store, settings, overtak
     for table, name in points.items():
         assert (holding(store, *marks(name)), files_holding(settings, *marks(name))) == (set(), set()), table
     assert holding(store, *marks("staying")) >= {"knowledge_entries", "entry_vectors", "task_runs", "dataset_parts"}
-    assert files_holding(settings, *marks("staying")) == {"datasets", "indexes"}
+    assert files_holding(settings, *marks("staying")) == {"datasets", "dataset-shards", "indexes"}
     assert store.column("SELECT successes FROM procedures") == [2]
 
 

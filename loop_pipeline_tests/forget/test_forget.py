@@ -51,7 +51,7 @@ def test_forgetting_a_user_leaves_nothing_in_any_table_or_in_the_next_dataset(st
     run_all(store)
     markers = ("zebrafish", "user-kim", "trace-kim'", 'trace-kim"', "trace-kim-", "doc-kim", "search-kim", secret_id)
     assert holding(store, *markers) >= {"events", "knowledge_entries", "metric_rows", "query_votes", "correction_log"}
-    assert files_holding(settings, *markers) == {"inbox", "datasets", "indexes"}
+    assert files_holding(settings, *markers) == {"inbox", "datasets", "dataset-shards", "indexes"}
     old_version = latest_manifest(settings)["version"]
 
     erased = loop("forget", "--user", "user-kim")

@@ -77,7 +77,7 @@ def test_a_failed_tau_bench_run_is_corrected_from_the_queue_and_reaches_the_trai
     page = visit("")
     page.keyboard.press("j")
     page.keyboard.press("Enter")
-    expect(page.locator("#signals")).to_contain_text("Reward 0")
+    expect(page.locator("#signals")).to_contain_text("Low reward")
     card = page.get_by_role("region").filter(has_text="search_direct_flight").first
     action = card.locator(".code textarea")
     action.fill(action.input_value().replace("JFK", "LGA"))

@@ -32,6 +32,5 @@ def chosen_sources(settings: Settings) -> list[Source]:
     for name in sorted(wanted.difference(known)):
         close = " or ".join(map(repr, get_close_matches(name, known, n=1) or known))
         raise InvalidInput(f"LOOP_DATASETS_SOURCES: no source is called {name!r}. Use {close}.")
-    wanted |= {regenerated.SOURCE.name} if settings.datasets_regenerated_pairs else set()
     wanted |= {source.needs for source in SOURCES if source.name in wanted}
     return [source for source in SOURCES if source.name in wanted]

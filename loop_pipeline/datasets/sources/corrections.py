@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from loop_pipeline.annotation import potato
 from loop_pipeline.annotation.call_checks import syntax_fault, typed_call
 from loop_pipeline.datasets import messages as chat
-from loop_pipeline.datasets.examples import Example, ExampleLines, Skip
+from loop_pipeline.datasets.examples import ExampleRows, Skip, TrainingExample
 from loop_pipeline.datasets.parts import Part
-from loop_pipeline.datasets.sources.source import PartRow, Source, corrections_with_facts
+from loop_pipeline.datasets.sources.source import PartRow, Source, corrections_with_attributes
 from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.call_text import parse_call
 from loop_pipeline.runs.corrections import Correction, Edit, apply_edits
@@ -29,14 +29,14 @@ def matters(trajectory: Trajectory, edit: Edit) -> bool:
     return not trajectory.is_reply(index) and parse_call(edit.original_text) != parse_call(edit.edited_text)
 
 
-def lines_of(correction: Correction) -> ExampleLines:
+def rows_of(correction: Correction) -> ExampleRows:
     examples, skips = _examples(correction)
-    lines = ExampleLines(examples, correction.trajectory, correction.corrected)
+    lines = ExampleRows(examples, correction.trajectory, correction.corrected)
     lines.skips[:0] = skips
     return lines
 
 
-def _examples(correction: Correction) -> tuple[list[Example], list[Skip]]:
+def _examples(correction: Correction) -> tuple[list[TrainingExample], list[Skip]]:
     """One example for each assistant message that the edits change, and the reasons for any that are left out.
 
     Nothing that came in answer to an original message is ever shown after its correction. Where the user replied, the
@@ -51,22 +51,22 @@ def _examples(correction: Correction) -> tuple[list[Example], list[Skip]]:
     corrected = _with_calls_for_replies(logged, _with_fields_as_thoughts(apply_edits(logged, edits), custom))
     last_edited = max(logged.number(edit.step_index) for edit in edits)
     history, examples, skips = chat.opening(original), [], []
-    for move in chat.moves(original):
-        if move[0] > last_edited:
+    for group in chat.step_groups(original):
+        if group[0] > last_edited:
             break
-        worse, better = chat.says(original, move), chat.says(corrected, move)
+        worse, better = chat.says(original, group), chat.says(corrected, group)
         changed = better.digest != worse.digest
-        broken = any(_is_broken(logged, corrected, index) for index in move)
+        broken = any(_is_broken(logged, corrected, index) for index in group)
         if broken:
-            skips.append(Skip("broken_call", move))
+            skips.append(Skip("broken_call", group))
         elif changed:
-            examples.append(Example(move, list(history), better, worse))
-        if broken or any(_result_is_stale(original, corrected, index, custom) for index in move):
-            if later := list(range(move[-1] + 1, last_edited + 1)):
+            examples.append(TrainingExample(group, list(history), better, worse))
+        if broken or any(_result_is_stale(original, corrected, index, custom) for index in group):
+            if later := list(range(group[-1] + 1, last_edited + 1)):
                 skips.append(Skip("after_changed_call", later))
             break
-        answered = changed and original.is_reply(move[-1]) and original.text(move[-1], "user_reply")
-        chat.extend(history, original if answered else corrected, move)
+        answered = changed and original.is_reply(group[-1]) and original.text(group[-1], "user_reply")
+        chat.extend(history, original if answered else corrected, group)
     return examples, skips if examples or skips else [Skip("no_change_in_format", [])]
 
 
@@ -110,13 +110,13 @@ def _result_is_stale(original: Trajectory, corrected: Trajectory, index: int, cu
 
 
 def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
-    for correction, facts in corrections_with_facts(store, trace_ids):
-        part, lines = Part.of(correction.trajectory, "correction", correction.annotator), lines_of(correction)
+    for correction, attributes in corrections_with_attributes(store, trace_ids):
+        part, lines = Part.of(correction.trajectory, "correction", correction.annotator), rows_of(correction)
         part.lineage |= {"correction_id": correction.id, "labels": [label.model_dump() for label in correction.labels]}
         part.record = potato.record_of(correction)
         part.examples = {"sft": lines.supervised(), "dpo": lines.pairs(limit=1)}
         part.skipped = [skip.reason for skip in lines.skips]
-        yield PartRow(part, facts, {"user_id": correction.trajectory.user_id})
+        yield PartRow(part, attributes, {"user_id": correction.trajectory.user_id})
 
 
 SOURCE = Source("corrections", "correction", ("sft", "dpo"), CORRECTIONS, _find, DATASET_PARTS)

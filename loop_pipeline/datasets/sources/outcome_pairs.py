@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from rapidfuzz import fuzz
 
 from loop_pipeline.datasets import messages as chat
-from loop_pipeline.datasets.examples import Example
+from loop_pipeline.datasets.examples import TrainingExample
 from loop_pipeline.datasets.fingerprints import folded
-from loop_pipeline.datasets.messages import Message
-from loop_pipeline.datasets.sources.outcomes import good_moves
+from loop_pipeline.datasets.messages import ChatMessage
+from loop_pipeline.datasets.sources.outcomes import good_examples
 from loop_pipeline.datasets.sources.pairing import Pair, pair_source
 from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.run import Run
@@ -23,40 +23,40 @@ def _pairs(successes: list[Run], failures: list[Run]) -> Iterator[Pair]:
     A success counts both as it was logged and less its false steps, so a detour of its own does not hide a pair.
     """
     done: defaultdict[str, set[str]] = defaultdict(set)
-    best: dict[str, tuple[Run, Message]] = {}
+    best: dict[str, tuple[Run, ChatMessage]] = {}
     for run in successes:
-        examples, skips = good_moves(run)
-        good = {example.move[0]: example.better for example in examples}
+        examples, skips = good_examples(run)
+        good = {example.group[0]: example.better for example in examples}
         false_steps = {index for skip in skips if skip.reason != "rejected" for index in skip.steps}
-        for history, move in (*chat.replay(run.trajectory), *chat.replay(run.trajectory, without=false_steps)):
+        for history, group in (*chat.replay(run.trajectory), *chat.replay(run.trajectory, without=false_steps)):
             context = _context(history)
-            if move[0] in good:
-                done[context].add(_gist(good[move[0]]))
-                best.setdefault(context, (run, good[move[0]]))
-            done[context].add(_gist(chat.says(run.trajectory, move)))
+            if group[0] in good:
+                done[context].add(_gist(good[group[0]]))
+                best.setdefault(context, (run, good[group[0]]))
+            done[context].add(_gist(chat.says(run.trajectory, group)))
     for run in failures:
-        for history, move in chat.replay(run.trajectory):
-            context, worse = _context(history), chat.says(run.trajectory, move)
+        for history, group in chat.replay(run.trajectory):
+            context, worse = _context(history), chat.says(run.trajectory, group)
             if worse and context in best and _gist(worse) not in done[context]:
                 success, better = best[context]
-                reworded = run.trajectory.text(move[-1], "user_reply") and _say_the_same(better, worse)
-                yield Pair(Example(move, history, better, worse), success, run, "reworded" if reworded else "")
+                reworded = run.trajectory.text(group[-1], "user_reply") and _say_the_same(better, worse)
+                yield Pair(TrainingExample(group, history, better, worse), success, run, "reworded" if reworded else "")
                 break
 
 
-def _say_the_same(one: Message, other: Message) -> bool:
+def _say_the_same(one: ChatMessage, other: ChatMessage) -> bool:
     """Two ways of asking for the same detail, in the middle of a run, cannot be why it failed."""
     if one.calls or other.calls:
         return False
     return fuzz.token_set_ratio(folded(one.content), folded(other.content)) >= _SAME_IN_OTHER_WORDS
 
 
-def _gist(message: Message) -> str:
+def _gist(message: ChatMessage) -> str:
     """The words around a call do not count, and nor do the case and punctuation of what is said."""
     return content_id(message.calls or (message.content if message.role == "tool" else folded(message.content)))
 
 
-def _context(history: list[Message]) -> str:
+def _context(history: list[ChatMessage]) -> str:
     return content_id([(message.role, _gist(message)) for message in history])
 
 

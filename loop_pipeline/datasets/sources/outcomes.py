@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loop_pipeline.datasets import messages as chat
-from loop_pipeline.datasets.examples import Example, ExampleLines, Skip
+from loop_pipeline.datasets.examples import ExampleRows, Skip, TrainingExample
 from loop_pipeline.datasets.parts import Part
 from loop_pipeline.datasets.sources.source import PartRow, Source
 from loop_pipeline.hashing import content_id
@@ -13,13 +13,13 @@ from loop_pipeline.runs.stored import CORRECTIONS, TRACES, load_runs
 from loop_pipeline.store import Store
 
 
-def good_moves(run: Run) -> tuple[list[Example], list[Skip]]:
+def good_examples(run: Run) -> tuple[list[TrainingExample], list[Skip]]:
     """The messages worth imitating. One that is not still stands in later prompts, with what came of it."""
     trajectory, examples, skips = run.trajectory, [], []
     tried: set[str] = set()  # since the user last spoke
     last_said = ""
-    for history, move in chat.replay(trajectory):
-        steps = run.steps[move[0] : move[-1] + 1]
+    for history, group in chat.replay(trajectory):
+        steps = run.steps[group[0] : group[-1] + 1]
         faults = {step.number: fault for step in steps if (fault := _false_step(run, step, tried))}
         skips += [Skip(fault, [number]) for number, fault in faults.items()]
         kept = [step for step in steps if step.number not in faults]
@@ -30,7 +30,7 @@ def good_moves(run: Run) -> tuple[list[Example], list[Skip]]:
             elif only_speaks and message.digest == last_said:
                 skips.append(Skip("loop", numbers))
             else:
-                examples.append(Example(move, history, message))
+                examples.append(TrainingExample(group, history, message))
             last_said = message.digest
         if any(step.fields.get("user_reply") or step.fields.get("regenerated") for step in steps):
             tried.clear()
@@ -55,8 +55,8 @@ def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
     for run in load_runs(store, trace_ids, imported=True):
         part = Part.of(run.trajectory, "outcomes")
         if run.outcome.succeeded:
-            examples, skips = good_moves(run)
-            lines = ExampleLines(examples, run.trajectory)
+            examples, skips = good_examples(run)
+            lines = ExampleRows(examples, run.trajectory)
             part.examples = {"sft": lines.supervised()}
             part.skipped = [skip.reason for skip in skips + lines.skips]
         yield PartRow.of(run, part)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from loop_pipeline.datasets.examples import Example, ExampleLines
-from loop_pipeline.datasets.parts import Part, RunFacts
+from loop_pipeline.datasets.examples import ExampleRows, TrainingExample
+from loop_pipeline.datasets.parts import Part, RunAttributes
 from loop_pipeline.datasets.sources.source import PartRow, Source
 from loop_pipeline.runs.run import Run
 from loop_pipeline.runs.stored import load_runs
@@ -34,7 +34,7 @@ WHERE (notEmpty(good) AND notEmpty(bad)) OR notEmpty(paired)
 
 @dataclass(frozen=True)
 class Pair:
-    example: Example
+    example: TrainingExample
     success: Run
     failure: Run
     skipped: str = ""
@@ -60,11 +60,11 @@ def _row(pair: Pair, name: str) -> PartRow:
     success, failure = pair.success, pair.failure
     part = Part.of(failure.trajectory, name)
     part.lineage["paired_trace_id"] = success.trajectory.id
-    lines = ExampleLines([] if pair.skipped else [pair.example], failure.trajectory, success.trajectory)
+    lines = ExampleRows([] if pair.skipped else [pair.example], failure.trajectory, success.trajectory)
     part.examples = {"dpo": lines.pairs()}
     part.skipped = [pair.skipped] if pair.skipped else [skip.reason for skip in lines.skips]
-    one, other = RunFacts.of(failure), RunFacts.of(success)
-    facts = replace(
+    one, other = RunAttributes.of(failure), RunAttributes.of(success)
+    attributes = replace(
         one,
         segments=one.segments + other.segments,
         tags=sorted(set(one.tags) & set(other.tags)),
@@ -72,4 +72,4 @@ def _row(pair: Pair, name: str) -> PartRow:
         began=one.began + other.began,
     )
     columns = {"ingested_at": min(failure.arrived_at, success.arrived_at), "paired_trace_id": success.trajectory.id}
-    return PartRow(part, facts, columns)
+    return PartRow(part, attributes, columns)

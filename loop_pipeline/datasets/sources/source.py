@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from loop_pipeline.datasets.fingerprints import fingerprints
-from loop_pipeline.datasets.parts import Part, RunFacts
+from loop_pipeline.datasets.parts import Part, RunAttributes
 from loop_pipeline.engine.stage import Batch, Report
 from loop_pipeline.runs.corrections import Correction
 from loop_pipeline.runs.run import Run
@@ -25,26 +25,26 @@ WHERE trace_id IN traces AND task != 0 ORDER BY revision DESC LIMIT 1 BY trace_i
 class PartRow:
     part: Part
     """An empty one withdraws what the trace gave before."""
-    facts: RunFacts
+    attributes: RunAttributes
     columns: dict[str, Any]
     """Those that only its table has."""
 
     @classmethod
     def of(cls, run: Run, part: Part) -> "PartRow":
         """For `logged_parts`."""
-        return cls(part, RunFacts.of(run), {"ingested_at": run.arrived_at, "succeeded": run.outcome.succeeded})
+        return cls(part, RunAttributes.of(run), {"ingested_at": run.arrived_at, "succeeded": run.outcome.succeeded})
 
 
-def corrections_with_facts(store: Store, trace_ids: set[str]) -> Iterator[tuple[Correction, RunFacts]]:
-    """Each annotator's newest. A correction outlives its run, and so do the facts that were read from that."""
+def corrections_with_attributes(store: Store, trace_ids: set[str]) -> Iterator[tuple[Correction, RunAttributes]]:
+    """Each annotator's newest. A correction outlives its run, and so do the attributes that were read from that."""
     runs = load_runs(store, trace_ids, imported=True, snapshots=True)
     expired = {run.unit_id for run in runs if run.imported and run.imported.source == "events"}
-    kept = {row.pop("trace_id"): RunFacts(**row) for row in store.query(_KEPT_FACTS, traces=expired)}
+    kept = {row.pop("trace_id"): RunAttributes(**row) for row in store.query(_KEPT_FACTS, traces=expired)}
     for run in runs:
-        facts = kept.get(run.unit_id) or RunFacts.of(run)
+        attributes = kept.get(run.unit_id) or RunAttributes.of(run)
         for correction in (saved.correction for saved in run.corrections):
-            tools = {*facts.tools, *(call.name for call in correction.corrected.calls)}
-            yield correction, replace(facts, tools=sorted(tools))
+            tools = {*attributes.tools, *(call.name for call in correction.corrected.calls)}
+            yield correction, replace(attributes, tools=sorted(tools))
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Source:
             key = {"origin": self.origin, "trace_id": part.lineage["trace_id"], "annotator": part.lineage["annotator"]}
             prints = [fingerprints(line, near=self.table is LOGGED_PARTS) for _, line in part.lines]
             content = {"part": part.dumps(), "fingerprints": prints, "revision": batch.revision}
-            rows.append(key | content | vars(row.facts) | row.columns)
+            rows.append(key | content | vars(row.attributes) | row.columns)
             counts.update(f"{self.name}_{kind}" for kind, _ in part.lines)
         store.insert(self.table.name, rows)
         if rows:  # timed after the insert, so that a build that has seen this time has seen the rows

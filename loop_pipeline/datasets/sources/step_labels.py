@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from loop_pipeline.annotation.masked import ExampleMasker
-from loop_pipeline.datasets.examples import Line
+from loop_pipeline.datasets.examples import Row
 from loop_pipeline.datasets.parts import Part
-from loop_pipeline.datasets.sources.source import PartRow, Source, corrections_with_facts
+from loop_pipeline.datasets.sources.source import PartRow, Source, corrections_with_attributes
 from loop_pipeline.runs.corrections import Correction
 from loop_pipeline.runs.stored import CORRECTIONS
 from loop_pipeline.store import Store
 from loop_pipeline.store.tables.training import DATASET_PARTS
 
 
-def _line(correction: Correction) -> Line:
+def _line(correction: Correction) -> Row:
     """The marks are for the steps as they were logged.
 
     Each completion needs a label, so all that lies between two marked steps goes in front of the second.
@@ -42,11 +42,11 @@ def _line(correction: Correction) -> Line:
 
 
 def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
-    for correction, facts in corrections_with_facts(store, trace_ids):
+    for correction, attributes in corrections_with_attributes(store, trace_ids):
         part = Part.of(correction.trajectory, "step_labels", correction.annotator)
         part.lineage["correction_id"] = correction.id
         part.examples = {"stepwise": [_line(correction)] if correction.labels else []}
-        yield PartRow(part, facts, {"user_id": correction.trajectory.user_id})
+        yield PartRow(part, attributes, {"user_id": correction.trajectory.user_id})
 
 
 SOURCE = Source("step_labels", "step_labels", ("stepwise",), CORRECTIONS, _find, DATASET_PARTS)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from loop_pipeline.datasets import messages as chat
-from loop_pipeline.datasets.examples import Example
-from loop_pipeline.datasets.messages import Message
-from loop_pipeline.datasets.sources.outcomes import good_moves
+from loop_pipeline.datasets.examples import TrainingExample
+from loop_pipeline.datasets.messages import ChatMessage
+from loop_pipeline.datasets.sources.outcomes import good_examples
 from loop_pipeline.datasets.sources.pairing import Pair, pair_source
 from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.run import Run
@@ -18,9 +18,9 @@ from loop_pipeline.runs.run import Run
 def _pairs(successes: list[Run], failures: list[Run]) -> Iterator[Pair]:
     """At the first call of a failed run that no success makes at any point. Order alone is rarely the fault."""
     made = {content_id(call) for run in successes for call in run.trajectory.calls}
-    best: dict[str, tuple[Run, Example]] = {}
+    best: dict[str, tuple[Run, TrainingExample]] = {}
     for run in successes:
-        good = {example.move[0]: example for example in good_moves(run)[0] if example.better.calls}
+        good = {example.group[0]: example for example in good_examples(run)[0] if example.better.calls}
         for context, step, _ in _calls(run):
             if step in good:
                 best.setdefault(context, (run, good[step]))
@@ -32,15 +32,15 @@ def _pairs(successes: list[Run], failures: list[Run]) -> Iterator[Pair]:
                 break
 
 
-def _calls(run: Run) -> Iterator[tuple[str, int, Message]]:
+def _calls(run: Run) -> Iterator[tuple[str, int, ChatMessage]]:
     """Each message with calls, its first step, and a hash of the calls that worked before it and of their results.
 
     A call that brings nothing back, such as a note that the agent writes to itself, is passed over.
     """
     trajectory, context = run.trajectory, ""
-    for move in chat.moves(trajectory):
-        if steps := [index for index in move if trajectory.call(index) and trajectory.observation(index) != ""]:
-            yield context, move[0], chat.says(trajectory, move)
+    for group in chat.step_groups(trajectory):
+        if steps := [index for index in group if trajectory.call(index) and trajectory.observation(index) != ""]:
+            yield context, group[0], chat.says(trajectory, group)
             for index in steps:
                 if not run.steps[index].failed:
                     context = content_id(context, trajectory.call(index), trajectory.observation(index))

@@ -11,8 +11,8 @@ from peft import LoraConfig, PeftModel
 from transformers import PrinterCallback, TrainerCallback, set_seed
 from trl import SFTConfig, SFTTrainer
 
-from loop_pipeline.datasets.examples import Line
-from loop_pipeline.datasets.training.model import ChatModel
+from loop_pipeline.datasets.examples import Row
+from loop_pipeline.datasets.training.model import TrainableModel
 from loop_pipeline.settings import Settings
 
 _NO_LOSS = -100
@@ -20,7 +20,7 @@ _WHOLE = "whole"  # a file that is put in a checkpoint once all the others are t
 
 
 def train_adapter(
-    model: ChatModel, lines: list[Line], folder: Path, settings: Settings, progress: Callable[[str], object]
+    model: TrainableModel, lines: list[Row], folder: Path, settings: Settings, progress: Callable[[str], object]
 ) -> None:
     """Leaves `model` with the adapter on, and saves that to `folder/adapter` unless it is there already."""
     adapter, checkpoints = folder / "adapter", folder / "checkpoints"
@@ -33,7 +33,7 @@ def train_adapter(
 
 
 def _train(
-    model: ChatModel, lines: list[Line], checkpoints: Path, settings: Settings, progress: Callable[[str], object]
+    model: TrainableModel, lines: list[Row], checkpoints: Path, settings: Settings, progress: Callable[[str], object]
 ) -> Path:
     on_cpu, rank = model.network.device.type == "cpu", settings.training_lora_rank
     config = SFTConfig(
@@ -71,7 +71,7 @@ def _train(
     return checkpoints / "last"
 
 
-def _row(model: ChatModel, line: Line) -> dict[str, list[int]]:
+def _row(model: TrainableModel, line: Row) -> dict[str, list[int]]:
     """Only the answer counts in the loss."""
     ids, start = model.answered(line, line["completion"][0])
     return {"input_ids": ids, "labels": [_NO_LOSS] * start + ids[start:]}

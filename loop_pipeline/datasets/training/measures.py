@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from trl.chat_template_utils import parse_response
 
-from loop_pipeline.datasets.examples import Line, functions
-from loop_pipeline.datasets.training.model import ChatModel
+from loop_pipeline.datasets.examples import Row, functions
+from loop_pipeline.datasets.training.model import TrainableModel
 from loop_pipeline.datasets.training.scores import Results
 from loop_pipeline.runs.call_text import parse_call
 
@@ -18,7 +18,7 @@ _SLACK = 32  # tokens that a model may write beyond the length of the right answ
 
 
 @torch.inference_mode()
-def measure(model: ChatModel, supervised: Sequence[Line], pairs: Sequence[Line], batch_size: int) -> Results:
+def measure(model: TrainableModel, supervised: Sequence[Row], pairs: Sequence[Row], batch_size: int) -> Results:
     """Each line has a `task`. Where the right answer is words, the right tool is none."""
     model.network.eval()
     tools, arguments = [], []
@@ -32,7 +32,7 @@ def measure(model: ChatModel, supervised: Sequence[Line], pairs: Sequence[Line],
     return {"right_tool": tools, "right_arguments": arguments, "preference_accuracy": preferences}
 
 
-def _calls(model: ChatModel, lines: Sequence[Line], batch_size: int) -> Iterator[list[Line]]:
+def _calls(model: TrainableModel, lines: Sequence[Row], batch_size: int) -> Iterator[list[Row]]:
     """What the model calls after each prompt, with greedy decoding."""
     tokenizer = model.tokenizer
     for start in range(0, len(lines), batch_size):
@@ -52,7 +52,7 @@ def _calls(model: ChatModel, lines: Sequence[Line], batch_size: int) -> Iterator
             yield _parse(tokenizer, ids, prompt, line["tools"] or None)
 
 
-def _parse(tokenizer: Any, ids: list[int], prompt: list[int], tools: list[Line] | None) -> list[Line]:
+def _parse(tokenizer: Any, ids: list[int], prompt: list[int], tools: list[Row] | None) -> list[Row]:
     while len(ids) > 1 and ids[-1] == tokenizer.pad_token_id and ids[-2] in tokenizer.all_special_ids:
         ids.pop()  # padding, behind the token that ended the answer
     if tokenizer.response_template and (calls := functions(parse_response(tokenizer, ids, prompt, tools))):
@@ -60,7 +60,7 @@ def _parse(tokenizer: Any, ids: list[int], prompt: list[int], tools: list[Line] 
     return calls_in(tokenizer.decode(ids, skip_special_tokens=True))
 
 
-def calls_in(text: str) -> list[Line]:
+def calls_in(text: str) -> list[Row]:
     """Calls written as JSON objects anywhere in a text, so that no model loses for leaving out its template's tags."""
     calls, end = [], 0
     for brace in re.finditer(r"\{", text):
@@ -73,7 +73,7 @@ def calls_in(text: str) -> list[Line]:
     return calls
 
 
-def _fit(model: ChatModel, pair: Line, side: str) -> float:
+def _fit(model: TrainableModel, pair: Row, side: str) -> float:
     """The mean log-probability of an answer's tokens. A sum would favour the shorter answer."""
     ids, start = model.answered(pair, pair[side][0])
     length = len(ids) - start

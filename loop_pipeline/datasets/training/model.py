@@ -13,7 +13,7 @@ from transformers.utils import cached_file
 from trl.chat_template_utils import add_response_schema, supports_tool_calling
 from trl.data_utils import common_prefix_length
 
-from loop_pipeline.datasets.examples import Line, answers
+from loop_pipeline.datasets.examples import Row, answers
 from loop_pipeline.errors import Outage
 from loop_pipeline.models.local.backends import has_bfloat16
 
@@ -21,7 +21,7 @@ huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # or else each of TRL
 
 
 @dataclass
-class ChatModel:
+class TrainableModel:
     network: Any
     tokenizer: Any
     template: str
@@ -30,7 +30,7 @@ class ChatModel:
     """Its commit on the hub. None for a folder."""
 
     @classmethod
-    def load(cls, name: str) -> "ChatModel":
+    def load(cls, name: str) -> "TrainableModel":
         device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         halved = (
             torch.cuda.is_bf16_supported(False) if device.type == "cuda" else device.type == "cpu" and has_bfloat16()
@@ -55,17 +55,17 @@ class ChatModel:
         )
         return cls(network.to(device), tokenizer, template, revision)
 
-    def tokens(self, line: Line, answer: Line | None = None) -> list[int]:
+    def tokens(self, line: Row, answer: Row | None = None) -> list[int]:
         """Of the prompt up to where the assistant starts, or with an answer to its end."""
         messages = [*line["prompt"], answer] if answer else line["prompt"]
         options = {"tools": line["tools"] or None, "add_generation_prompt": not answer, "return_dict": False}
         return list(self.tokenizer.apply_chat_template(messages, **options))
 
-    def answered(self, line: Line, answer: Line) -> tuple[list[int], int]:
+    def answered(self, line: Row, answer: Row) -> tuple[list[int], int]:
         """The tokens of the prompt and an answer, and where the answer starts."""
         ids = self.tokens(line, answer)
         return ids, common_prefix_length(ids, self.tokens(line))
 
-    def fits(self, line: Line) -> bool:
+    def fits(self, line: Row) -> bool:
         room = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
         return room is None or all(len(self.tokens(line, answer)) <= room for answer in answers(line))

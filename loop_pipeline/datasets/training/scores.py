@@ -11,7 +11,7 @@ Results = Mapping[str, Sequence[tuple[str, bool]]]
 
 
 @dataclass(frozen=True)
-class Estimate:
+class RateEstimate:
     value: float
     low: float
     high: float
@@ -24,9 +24,9 @@ class Estimate:
 class Score:
     tasks: int
     examples: int
-    base: Estimate
-    tuned: Estimate
-    gain: Estimate
+    base: RateEstimate
+    tuned: RateEstimate
+    gain: RateEstimate
 
 
 def compare(base: Results, tuned: Results) -> dict[str, Score]:
@@ -54,17 +54,17 @@ def by_task(results: Sequence[tuple[str, bool]]) -> list[float]:
     return [fmean(rights) for rights in tasks.values()]
 
 
-def rate(shares: list[float]) -> Estimate:
+def rate(shares: list[float]) -> RateEstimate:
     """With Wilson's 95% interval."""
     share, weight = fmean(shares), NormalDist().inv_cdf(0.975) ** 2 / len(shares)
     middle, reach = share + weight / 2, math.sqrt(weight * share * (1 - share) + weight**2 / 4)
-    return Estimate(share, max((middle - reach) / (1 + weight), 0), min((middle + reach) / (1 + weight), 1))
+    return RateEstimate(share, max((middle - reach) / (1 + weight), 0), min((middle + reach) / (1 + weight), 1))
 
 
-def _gain(gains: list[float], risk: float) -> Estimate:
+def _gain(gains: list[float], risk: float) -> RateEstimate:
     """A paired t interval. One made-up win and one loss keep a few tasks that agree from looking certain."""
     from scipy.stats import t
 
     padded = [*gains, 1, -1]
     reach = float(t.ppf(1 - risk / 2, len(padded) - 1)) * stdev(padded) / math.sqrt(len(padded))
-    return Estimate(fmean(gains), max(fmean(padded) - reach, -1), min(fmean(padded) + reach, 1))
+    return RateEstimate(fmean(gains), max(fmean(padded) - reach, -1), min(fmean(padded) + reach, 1))

@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock
 from pydantic import BaseModel
 
-from loop_pipeline.datasets.examples import Line
+from loop_pipeline.datasets.examples import Row
 from loop_pipeline.datasets.training.scores import Score, compare, is_better
 from loop_pipeline.datasets.versions import LATEST, Destination
 from loop_pipeline.datasets.writers.manifest import Manifest
@@ -98,12 +98,12 @@ def _tune(
     try:
         libraries = {name: metadata.version(name) for name in _LIBRARIES}
     except metadata.PackageNotFoundError as error:
-        raise Outage(f"Training needs {error.name}. Run `pip install 'loop-pipeline[train]'`.") from None
+        raise Outage(f"Training needs {error.name}. In the project's folder, run `pip install '.[train]'`.") from None
     from loop_pipeline.datasets.training.lora import train_adapter
     from loop_pipeline.datasets.training.measures import measure
-    from loop_pipeline.datasets.training.model import ChatModel
+    from loop_pipeline.datasets.training.model import TrainableModel
 
-    model = ChatModel.load(recipe["base_model"])
+    model = TrainableModel.load(recipe["base_model"])
     fitting = {name: list(filter(model.fits, lines)) for name, lines in splits.items()}
     counts = Counter({name: len(lines) for name, lines in fitting.items()})
     if not fitting["sft_train"]:
@@ -130,7 +130,7 @@ def _tune(
     )
 
 
-def read_examples(destination: Destination, manifest: Manifest) -> dict[str, list[Line]]:
+def read_examples(destination: Destination, manifest: Manifest) -> dict[str, list[Row]]:
     """By the name of their file, each with its `task`."""
     folders = destination.folders(manifest)
     tasks = {row["trace_id"]: row.get("task", row["trace_id"]) for row in destination.lines(folders, LINEAGE)}

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 
-from loop_pipeline.datasets.examples import Line
-from loop_pipeline.datasets.writers import openai, trl
+from loop_pipeline.datasets.examples import Row
+from loop_pipeline.datasets.writers import openai
 
-WRITERS: dict[str, Mapping[str, Callable[[Line], Line | None]]] = {
-    "trl": trl.FORMATS,
+WRITERS: dict[str, Mapping[str, Callable[[Row], Row | None]]] = {
+    "trl": dict.fromkeys(("sft", "dpo", "kto", "stepwise"), dict),  # examples are stored in TRL's formats
     "openai": openai.FORMATS,
 }
 """By folder: for each kind of example that the trainer takes, its line, or None where the format cannot tell it."""

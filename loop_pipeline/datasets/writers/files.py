@@ -10,105 +10,107 @@ from typing import BinaryIO
 import orjson
 
 from loop_pipeline.annotation import potato
-from loop_pipeline.datasets.examples import Line
+from loop_pipeline.datasets.examples import Row
 from loop_pipeline.datasets.parts import TASK_BITS, Part
 from loop_pipeline.datasets.writers import WRITERS
 from loop_pipeline.datasets.writers.length import is_too_long
-from loop_pipeline.datasets.writers.manifest import Manifest, Tally, write_manifest
-from loop_pipeline.datasets.writers.options import CORRECTIONS, LINEAGE, POTATO_DPO, POTATO_SFT, Options
+from loop_pipeline.datasets.writers.manifest import FileCounts, Manifest, write_manifest
+from loop_pipeline.datasets.writers.options import CORRECTIONS, LINEAGE, POTATO_DPO, POTATO_SFT, DatasetOptions
 
 
 @dataclass(frozen=True)
-class Placed:
-    """A part, and what the whole dataset decides of it."""
+class PlannedPart:
+    """A part, with the hash of its task and the examples that the plan drops from it."""
 
     part: Part
     task: int
     dropped: Mapping[int, str]
-    """Why, by the number of the example."""
+    """The reason, by the number of the example."""
 
 
-def write_parts(folder: Path, parts: Iterable[Placed], options: Options) -> Manifest:
+def write_shard(folder: Path, parts: Iterable[PlannedPart], options: DatasetOptions) -> Manifest:
     with _open(folder, options) as files:
-        for placed in parts:
-            files.add(placed)
-    return write_manifest(folder, files.tally, options)
+        for planned in parts:
+            files.add(planned)
+    return write_manifest(folder, files.counts, options)
 
 
-def join_shards(folder: Path, shards: Mapping[Path, Manifest], options: Options) -> Manifest:
-    """Gives the same bytes as `write_parts` does for all their parts, at the cost of a copy."""
-    with _open(folder, options) as files:
-        for shard, manifest in shards.items():
-            files.append(shard, manifest)
-    return write_manifest(folder, files.tally, options)
-
-
-def list_shards(folder: Path, shards: dict[str, Manifest], options: Options) -> Manifest:
-    tally = Tally()
+def write_version(
+    folder: Path, shards: dict[str, Manifest], options: DatasetOptions, join_from: Path | None
+) -> Manifest:
+    """A manifest that lists the shards or, with the folder that holds them, their files joined into whole ones."""
+    if join_from:
+        with _open(folder, options) as files:
+            for name, manifest in shards.items():
+                files.append(join_from / name, manifest)
+        return write_manifest(folder, files.counts, options)
+    counts = FileCounts()
     for manifest in shards.values():
-        tally.add(manifest)
-    return write_manifest(folder, tally, options, shards)
+        counts.add(manifest)
+    return write_manifest(folder, counts, options, shards)
 
 
 @contextmanager
-def _open(folder: Path, options: Options) -> Iterator["_Files"]:
+def _open(folder: Path, options: DatasetOptions) -> Iterator["_Files"]:
     for trainer in WRITERS:
         (folder / trainer).mkdir()
     with ExitStack() as stack:
         files = _Files({name: stack.enter_context((folder / name).open("wb")) for name in options.files}, options)
         files.files[CORRECTIONS].write(b'{"records": [')
         yield files
-        files.files[CORRECTIONS].write(b"\n], " + orjson.dumps(files.tally.potato_totals)[1:] + b"\n")
+        files.files[CORRECTIONS].write(b"\n], " + orjson.dumps(files.counts.potato_totals)[1:] + b"\n")
 
 
 class _Files:
-    def __init__(self, files: Mapping[str, BinaryIO], options: Options) -> None:
+    def __init__(self, files: Mapping[str, BinaryIO], options: DatasetOptions) -> None:
         self.files, self.settings, self.splits_by_task = files, options.settings, options.splits_by_task
-        self.tally = Tally()
+        self.counts = FileCounts()
 
-    def add(self, placed: Placed) -> None:
-        part, settings = placed.part, self.settings
+    def add(self, planned: PlannedPart) -> None:
+        part, settings = planned.part, self.settings
         origin, trace_id = part.lineage["origin"], part.lineage["trace_id"]
-        point = placed.task / 2**TASK_BITS if self.splits_by_task else part.task_point
+        point = planned.task / 2**TASK_BITS if self.splits_by_task else part.task_point
         split = "validation" if point < settings.datasets_validation_share else "train"
         lines: dict[str, list[int]] = {}
         skipped = list(part.skipped)
 
-        def write(name: str, line: Line | None) -> None:
+        def write(name: str, line: Row | None) -> None:
             if line is None:
                 skipped.append("no_change_in_format")
             else:
                 lines.setdefault(name, []).append(self._write(name, line))
 
         if record := part.record:
-            self.files[CORRECTIONS].write((b",\n" if self.tally.records[CORRECTIONS] else b"\n") + orjson.dumps(record))
-            self.tally.records[CORRECTIONS] += 1
+            self.files[CORRECTIONS].write(
+                (b",\n" if self.counts.records[CORRECTIONS] else b"\n") + orjson.dumps(record)
+            )
+            self.counts.records[CORRECTIONS] += 1
             if record["n_edits"]:
                 write(POTATO_SFT, potato.sft_line(record))
                 write(POTATO_DPO, potato.dpo_line(record))
         for number, (kind, example) in enumerate(part.lines):
-            if number in placed.dropped:
-                skipped.append(placed.dropped[number])
+            if number in planned.dropped:
+                skipped.append(planned.dropped[number])
             elif is_too_long(example, settings.datasets_max_tokens, settings.datasets_tokenizer):
                 skipped.append("too_long")
             else:
-                self.tally.examples[origin] += 1
+                self.counts.examples[origin] += 1
                 example |= {"trace_id": trace_id, "origin": origin}
                 for folder in (folder for folder, formats in WRITERS.items() if kind in formats):
                     write(f"{folder}/{kind}_{split}.jsonl", WRITERS[folder][kind](example))
-        task = {"task": f"{placed.task:012x}"} if self.splits_by_task else {}
+        task = {"task": f"{planned.task:012x}"} if self.splits_by_task else {}
         self._write(LINEAGE, part.lineage | task | {"split": split, "lines": lines, "skipped": skipped})
-        self.tally.inputs[f"{origin}s_of_{part.lineage['source']}" if part.record else f"{origin}_traces"] += 1
+        self.counts.inputs[f"{origin}s_of_{part.lineage['source']}" if part.record else f"{origin}_traces"] += 1
         for reason in skipped:
-            self.tally.skip(reason, [trace_id])
+            self.counts.skip(reason, [trace_id])
 
-    def _write(self, name: str, line: Line) -> int:
+    def _write(self, name: str, line: Row) -> int:
         self.files[name].write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
-        self.tally.records[name] += 1
-        return self.tally.records[name]
+        self.counts.records[name] += 1
+        return self.counts.records[name]
 
     def append(self, shard: Path, manifest: Manifest) -> None:
-        before = self.tally.records
+        before = self.counts.records
         for name, target in self.files.items():
             with (shard / name).open("rb") as source:
                 if name == LINEAGE:
@@ -119,4 +121,4 @@ class _Files:
                     shutil.copyfileobj(source, target)
                 elif records := source.read().partition(b"\n")[2].rpartition(b"\n], ")[0]:
                     target.write((b",\n" if before[name] else b"\n") + records)
-        self.tally.add(manifest)
+        self.counts.add(manifest)

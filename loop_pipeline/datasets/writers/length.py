@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
 
-from loop_pipeline.datasets.examples import Line, answers, functions
+from loop_pipeline.datasets.examples import Row, answers, functions
 from loop_pipeline.errors import Outage
 from loop_pipeline.models.chat.tokens import estimate_tokens
 from loop_pipeline.runs.call_text import as_text
@@ -13,7 +13,7 @@ from loop_pipeline.runs.call_text import as_text
 _FRAME = 8  # tokens that a chat template puts around a message
 
 
-def is_too_long(line: Line, limit: int | None, tokenizer: str | None) -> bool:
+def is_too_long(line: Row, limit: int | None, tokenizer: str | None) -> bool:
     """Counts the tools, the prompt and the answer. Of a pair's two answers, the longer."""
     if limit is None:
         return False
@@ -21,7 +21,7 @@ def is_too_long(line: Line, limit: int | None, tokenizer: str | None) -> bool:
     if isinstance(line["prompt"], str):
         return sum(count(text) + 1 for text in (line["prompt"], *line["completions"])) > limit
 
-    def size(message: Line) -> int:
+    def size(message: Row) -> int:
         return _FRAME + count(message["content"]) + sum(_FRAME + count(as_text(call)) for call in functions(message))
 
     tools = sum(count(as_text(tool)) for tool in line["tools"])

@@ -10,7 +10,7 @@ import orjson
 
 from loop_pipeline.datasets.examples import SKIP_REASONS
 from loop_pipeline.datasets.writers.card import data_card
-from loop_pipeline.datasets.writers.options import CARD, CORRECTIONS, LINEAGE, MANIFEST, POTATO_SFT, Options
+from loop_pipeline.datasets.writers.options import CARD, CORRECTIONS, LINEAGE, MANIFEST, POTATO_SFT, DatasetOptions
 from loop_pipeline.hashing import content_id
 
 Manifest = dict[str, Any]
@@ -18,7 +18,7 @@ _TRACES_NAMED = 10
 
 
 @dataclass
-class Tally:
+class FileCounts:
     records: Counter[str] = field(default_factory=Counter)
     """By file."""
     inputs: Counter[str] = field(default_factory=Counter)
@@ -44,7 +44,9 @@ class Tally:
         return {"n_total": total, "n_edited": edited, "n_unedited": total - edited}
 
 
-def write_manifest(folder: Path, tally: Tally, options: Options, shards: dict[str, Manifest] | None = None) -> Manifest:
+def write_manifest(
+    folder: Path, counts: FileCounts, options: DatasetOptions, shards: dict[str, Manifest] | None = None
+) -> Manifest:
     """With `shards`, the data is in those and not in the folder. No clock, path or machine is in the bytes."""
 
     def stored(name: str) -> dict[str, Any]:
@@ -52,17 +54,17 @@ def write_manifest(folder: Path, tally: Tally, options: Options, shards: dict[st
             return _digest(folder / name)
         return {"bytes": sum(shard["files"][name]["bytes"] for shard in shards.values())}
 
-    examples = {Path(name).stem: tally.records[name] for name in options.files if name.startswith("trl/")}
+    examples = {Path(name).stem: counts.records[name] for name in options.files if name.startswith("trl/")}
     manifest: Manifest = {
-        "counts": tally.potato_totals | examples | {"regenerated_pairs": tally.examples["regenerated"]},
-        "skipped": dict(sorted(tally.skipped.items())),
+        "counts": counts.potato_totals | examples | {"regenerated_pairs": counts.examples["regenerated"]},
+        "skipped": dict(sorted(counts.skipped.items())),
         "settings": options.describe(),
         "lineage": {
             "file": LINEAGE,
-            "inputs": dict(sorted(tally.inputs.items())),
-            "examples": dict(sorted(tally.examples.items())),
+            "inputs": dict(sorted(counts.inputs.items())),
+            "examples": dict(sorted(counts.examples.items())),
         },
-        "files": {name: {"records": tally.records[name], **stored(name)} for name in options.files},
+        "files": {name: {"records": counts.records[name], **stored(name)} for name in options.files},
         **({} if shards is None else {"shards": list(shards)}),
     }
     (folder / CARD).write_bytes(data_card(manifest).encode())

@@ -15,12 +15,12 @@ _NAMED_IF_SET = ("segments", "tags", "tools", "since", "until", "max_tokens", "t
 
 
 @dataclass(frozen=True)
-class Options:
+class DatasetOptions:
     settings: Settings
     sources: list[Source]
 
     @classmethod
-    def of(cls, settings: Settings) -> "Options":
+    def of(cls, settings: Settings) -> "DatasetOptions":
         return cls(settings, chosen_sources(settings))
 
     @property
@@ -41,7 +41,6 @@ class Options:
         names = list(dict.fromkeys(source.name for source in self.sources))
         return {
             "validation_share": self.settings.datasets_validation_share,
-            "regenerated_pairs": "regenerated" in names,
             "sources": names,
             **{name.removeprefix("datasets_"): value for name, value in given.items() if value},
         }

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from loop_pipeline.annotation.stages import trajectory_stages
-from loop_pipeline.datasets.stages import correction_stages, dataset_stages
+from loop_pipeline.annotation.stages import correction_stages, trajectory_stages
+from loop_pipeline.datasets.stages import dataset_stages
 from loop_pipeline.datasets.training.tuned_model import tune_model
 from loop_pipeline.datasets.versions import LATEST, Destination
 from loop_pipeline.defs.assets.logs import correction_log, events

@@ -4,7 +4,7 @@ export const SIGNALS = {
   negative: ["Negative feedback", "bad"],
   regenerated: ["Regenerated", "warn"],
   tool_error: ["Tool error", "warn"],
-  reward_0: ["Reward 0", "bad"],
+  reward_0: ["Low reward", "bad"],
 };
 
 export const $ = (id) => document.getElementById(id);
