@@ -93,6 +93,8 @@ def _print_loaded(loaded: "LoadReport", as_json: bool) -> None:
         out.print(f"Accepted {loaded.accepted:,} ({split}), rejected {loaded.rejected:,}.", soft_wrap=True)
         if loaded.withdrawn:
             out.print(f"Documents withdrawn from where their files no longer are: {loaded.withdrawn:,}.")
+        if count := len(loaded.passed_over):
+            out.print(f"Files passed over, which a coding agent keeps beside its transcripts: {count:,}.")
         if loaded.spans_without_conversation:
             out.print(f"Spans that hold no conversation: {loaded.spans_without_conversation:,}.")
     if count := loaded.conversations_without_user:

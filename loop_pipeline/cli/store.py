@@ -129,6 +129,7 @@ def forget(
     replace = "These dataset versions hold it. To replace them, forget its traces with --delete-datasets"
     notes = {
         "The store holds nothing for these ids. Check them, unless they were erased before": erased.not_found,
+        "These conversations are other users'. They stay, without this user's events": erased.partly_erased,
         "Its source events stay. To erase them, use --trace on": erased.traces if kind == "knowledge" else [],
         "Deleted the dataset versions that held it" if delete_datasets else replace: erased.dataset_versions,
         "These models were tuned on them, and stay": erased.tuned_models,

@@ -16,7 +16,7 @@ from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among
 
-__all__ = ["Erased", "Kind", "erase_forgotten", "forget", "forget_memory"]
+__all__ = ["Erased", "Kind", "forget", "forget_memory"]
 
 _TUNED_ON = "SELECT model_id FROM tuned_models WHERE dataset_version IN {versions:Array(String)} ORDER BY model_id"
 _OWNER = "SELECT owner FROM knowledge_entries FINAL WHERE knowledge_id = {id:String}"
@@ -30,6 +30,8 @@ class Erased:
     """The given ids of which the store held nothing."""
     traces: list[str]
     """The traces and documents that were erased or, for an entry, those that it came from, which stay."""
+    partly_erased: list[str]
+    """Other users' traces, from which only these users' events were erased."""
     dataset_versions: list[str]
     """The versions that hold any of these traces. A version never changes: it stays, or is deleted whole."""
     tuned_models: list[str]
@@ -70,30 +72,23 @@ def forget_memory(store: Store, settings: Settings, viewer: Viewer, knowledge_id
     return sorted(erasure.ids["knowledge"])
 
 
-def erase_forgotten(store: Store, settings: Settings) -> None:
-    """Erase whatever the store holds of all that it records as forgotten, as after a restore. It scans every table."""
-    erasure = Erasure(store, settings, "trace", set(), wait=True)
-    erasure.note("unit", erasure.rows.forgotten_units())
-    erasure.note("knowledge", erasure.rows.forgotten_entries())
-    _erase(erasure, settings, delete_datasets=False)
-
-
 def _erase(erasure: Erasure, settings: Settings, delete_datasets: bool) -> Erased:
     not_found = erasure.targets - erasure.stored_targets()
     erasure.run()
     store, ids, users = erasure.store, erasure.ids, erasure.targets if erasure.kind == "user" else set()
-    units, traces = ids["unit"], ids["unit"] | ids["source"]
+    units, traces = ids["unit"] | ids["spoken_in"], ids["unit"] | ids["source"]
     cache = Destination(settings).cache
-    cache.remove(versions_holding(settings, units, cache))
+    cache.remove(versions_holding(settings, traces if users else units, cache))
     versions = versions_holding(settings, traces)
     question_sets = [erase_questions(settings, units, user_id) for user_id in users or ([""] if units else [])]
     erased = Erased(
         rows=+erasure.rows.deleted,
         not_found=sorted(not_found),
-        traces=sorted(traces),
+        traces=sorted(ids["unit"] if users else traces),
+        partly_erased=sorted(ids["source"] if users else ()),
         dataset_versions=versions,
         tuned_models=store.column(_TUNED_ON, versions=versions),
-        inbox_files=inbox_files_with(settings, users | traces),
+        inbox_files=inbox_files_with(settings, users | (ids["unit"] if users else traces)),
         question_sets=sorted({name for names in question_sets for name in names}),
         rewriting=sorted(erasure.rows.in_background),
     )

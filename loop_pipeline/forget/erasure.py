@@ -10,6 +10,7 @@ from typing import Literal
 
 from loop_pipeline.advice.procedures.entries import LEARNED, learn_without_forgotten
 from loop_pipeline.errors import Outage
+from loop_pipeline.forget import events
 from loop_pipeline.forget.mentions import rejected_rows_with
 from loop_pipeline.forget.rows import Rows
 from loop_pipeline.hashing import content_id
@@ -24,9 +25,17 @@ from loop_pipeline.store.forgotten import erase_rows, record_forgotten
 from loop_pipeline.store.tables import TABLES
 
 Kind = Literal["trace", "user", "knowledge", "memory"]
-Role = Literal["unit", "summary", "knowledge", "source", "taught", "changed"]
-"""What an id is to an erasure. The first three go: a trace or document, a unit that sums others up, and an entry. The
-others are a trace that such an entry came from, an entry that the erased units taught, and one that this may change."""
+Role = Literal[
+    "unit",  # a trace or document that goes
+    "summary",  # a unit that sums others up, and goes
+    "knowledge",  # an entry that goes
+    "event",  # an event that goes from a trace that stays
+    "source",  # a trace that such an entry or event came from
+    "spoken_in",  # one from which a whole turn goes
+    "turn",  # an event whose claims go
+    "taught",  # an entry that loses claims
+    "changed",  # an entry that this may change
+]
 
 _MOST_ROUNDS = 20
 _NOT_OF_CLAIMS = [t for t in TABLES if t.name not in ("knowledge_claims", "knowledge_units")]
@@ -47,6 +56,11 @@ WHERE knowledge_id IN ids AND text != '' AND NOT startsWith(unit_id, '{LEARNED}'
 _STILL_TAUGHT = """
 SELECT DISTINCT knowledge_id FROM knowledge_claims WHERE knowledge_id IN ids AND text != ''
 UNION DISTINCT SELECT knowledge_id FROM knowledge_decisions WHERE knowledge_id IN ids AND action = 'add'
+"""
+_CLAIM = "concat(knowledge_id, unit_id)"
+_CLAIMS_OF_TURNS = f"""
+SELECT DISTINCT knowledge_id, {_CLAIM} AS claim FROM knowledge_claims
+WHERE unit_id IN traces AND arrayExists(id -> concat(unit_id, ' ', id) IN keys, source_event_ids)
 """
 _VERSION, _VECTOR = "concat(knowledge_id, toString(revision))", "concat(knowledge_id, text_hash)"
 _OLD_VERSIONS = f"""
@@ -70,6 +84,7 @@ class Erasure:
         for row in store.query(_NOTED, request=self._request):
             self.ids[row["role"]].add(row["id"])
         self.is_resumed = bool(self.ids)
+        self._must_derive_again = bool(self.ids["event"])
 
     def stored_targets(self) -> set[str]:
         """The targets of which some table holds a row."""
@@ -107,13 +122,25 @@ class Erasure:
         if self.kind in ("knowledge", "memory"):
             self.note("knowledge", {each for target in targets for each in wordings_of(store, target)})
         else:
-            units = self.rows.units_of_users(targets) if self.kind == "user" else targets
+            units = self._gather_users() if self.kind == "user" else targets
             self.note("summary", {each for each in units if each.startswith(LEARNED)})
             units = (units | self.ids["unit"]) - self.ids["summary"]
             units.update(store.column(_DOCUMENTS, traces=units), store.column(_SIBLING_SPANS, traces=units))
             self.note("unit", units)
         record_forgotten(store, self.ids["unit"], "unit")
         record_forgotten(store, self.ids["knowledge"], "knowledge")
+        record_forgotten(store, self.ids["event"], "event")
+
+    def _gather_users(self) -> set[str]:
+        """Note the users' events in other users' traces, and return the units that are their own."""
+        units = self.rows.units_of_users(self.targets) - self.ids["unit"]
+        of_others = events.traces_of_others(self.store, self.targets, units) | self.ids["source"]
+        found = events.events_of_users(self.store, self.targets, of_others)
+        self.note("source", {event.trace_id for event in found})
+        self.note("spoken_in", {event.trace_id for event in found if event.is_spoken})
+        self.note("turn", {event.key for event in found if event.is_spoken})
+        self.note("event", {event.key for event in found})
+        return units - of_others
 
     def _sweep(self) -> None:
         if entries := self.ids["knowledge"]:
@@ -124,25 +151,39 @@ class Erasure:
             rejected = rejected_rows_with(self.store, self.targets | self.ids["unit"])
             record_forgotten(self.store, set(map(content_id, rejected)), "row")
             self.rows.delete_found("rejected_rows", "toValidUTF8(raw)", rejected)
+        if self.kind != "knowledge":
             self._sweep_units(self.ids["unit"] | self.ids["summary"])
+        if keys := self.ids["event"]:
+            self._sweep_events(keys)
         if self.kind == "user":
             owned = self.rows.find("knowledge_id", [("knowledge_entries", "owner")], self.targets)
             self.note("changed", owned)  # those that are left came from no conversation
             self.rows.erase_entries(owned, TABLES)
             self.rows.erase_users(self.targets)
 
+    def _sweep_events(self, keys: set[str]) -> None:
+        """What was derived goes in a later round than the events, when nobody who read them can still write."""
+        if events.erase_events(self.rows, self.targets, self.ids["source"], keys):
+            self._must_derive_again = True
+        elif self._must_derive_again:
+            events.derive_again(self.rows, self.ids["source"], self.ids["spoken_in"])
+            self._must_derive_again = False
+
     def _sweep_units(self, units: set[str]) -> None:
         """Entries are made anew without the units before any row goes, so that search never lacks one that stays."""
         store, rows, claims = self.store, self.rows, "knowledge_claims"
         ties = [(claims, "unit_id"), (claims, "source_trace_ids"), ("knowledge_entries", "source_trace_ids")]
-        self.note("taught", held := rows.find("knowledge_id", ties, units))
+        of_turns = store.query(_CLAIMS_OF_TURNS, traces=self.ids["source"], keys=self.ids["turn"])
+        held = rows.find("knowledge_id", ties, units) | {row["knowledge_id"] for row in of_turns}
+        self.note("taught", held)
         if held:
             self.note("changed", neighbourhood(store, held).ids)
         if held or rows.find("unit_id", [("task_runs", "unit_id")], units):
             fenced(store, lambda: learn_without_forgotten(store))
+        rows.delete_found(claims, _CLAIM, {row["claim"] for row in of_turns})
         if changed := self.ids["changed"]:  # in every round: an entry may have been taught again just as it went
             fenced(store, lambda: fold_entries(store, changed))
-        if held:
+        if held or (changed and self.is_resumed):
             rows.delete_found("knowledge_entries", _VERSION, set(store.column(_OLD_VERSIONS, ids=changed)))
         rows.erase_units(units)
         if changed:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from loop_pipeline.store import Store
-from loop_pipeline.store.forgotten import Kind, erase_rows, is_forgotten
+from loop_pipeline.store.forgotten import erase_rows
 from loop_pipeline.store.tables import TABLES
 from loop_pipeline.store.tables.declaration import Table
 
@@ -46,41 +46,36 @@ class Rows:
         ]
         return set(self.store.column(" UNION ALL ".join(parts), ids=user_ids)) - {""}
 
-    def forgotten_units(self) -> set[str]:
-        return self._forgotten([(table.name, column) for table in TABLES for column in table.units], "unit")
-
-    def forgotten_entries(self) -> set[str]:
-        return self._forgotten([(table.name, table.entry) for table in TABLES if table.entry], "knowledge")
-
-    def _forgotten(self, ties: list[tuple[str, str]], kind: Kind) -> set[str]:
-        parts = [f"SELECT DISTINCT {column} FROM {table} WHERE {is_forgotten(column, kind)}" for table, column in ties]
-        return set(self.store.column(" UNION ALL ".join(parts)))
-
     def erase_units(self, ids: set[str]) -> None:
         self.delete([(table.name, column) for table in TABLES for column in (*table.units, *table.sources)], ids)
 
     def erase_users(self, user_ids: set[str]) -> None:
-        """Rows that belong to a unit go with it."""
-        self.delete([(table.name, column) for table in TABLES if not table.units for column in table.users], user_ids)
+        """Events and spans are left, since they lead to the users' units."""
+        ties = [(t.name, column) for t in TABLES if t.name not in ("events", "spans") for column in t.users]
+        self.delete([tie for tie in ties if tie not in self._arrays], user_ids)
+        self.hide([tie for tie in ties if tie in self._arrays], user_ids)
 
     def erase_entries(self, ids: set[str], tables: list[Table]) -> None:
-        """In a list, an id gives way to a placeholder, so that ranks and scores still line up."""
         self.delete([(table.name, table.entry) for table in tables if table.entry], ids)
-        for table, column in self._holding([(t.name, column) for t in tables for column in t.mentions], ids):
-            self._mutate(table, column, ids, hide=True)
+        self.hide([(table.name, column) for table in tables for column in table.mentions], ids)
+
+    def hide(self, ties: list[tuple[str, str]], ids: set[str]) -> None:
+        """The rows stay, and each id gives way to a placeholder, so that ranks and scores still line up."""
+        for table, column in self._holding(ties, ids):
+            self.mutate(table, column, ids, hide=True)
 
     def delete(self, ties: list[tuple[str, str]], ids: set[str]) -> None:
         for table, column in self._holding(ties, ids):
             # Counted only now, since a row may have gone by another of its ties.
             if count := self.store.value(f"SELECT count() FROM {table} WHERE {self.has(table, column)}", ids=ids):
                 self.deleted[table] += count
-                self._mutate(table, column, ids)
+                self.mutate(table, column, ids)
 
     def delete_found(self, table: str, key: str, found: set[str]) -> None:
         """For rows that were just looked up, each by a value of `key`."""
         if found:
             self.deleted[table] += len(found)
-            self._mutate(table, key, found)
+            self.mutate(table, key, found)
 
     def has(self, table: str, column: str) -> str:
         is_array = (table, column) in self._arrays
@@ -90,7 +85,7 @@ class Rows:
         parts = [f"(SELECT {n} FROM {tie[0]} WHERE {self.has(*tie)} LIMIT 1)" for n, tie in enumerate(ties)]
         return [ties[n] for n in sorted(self.store.column(" UNION ALL ".join(parts), ids=ids))] if ids and ties else []
 
-    def _mutate(self, table: str, key: str, values: set[str], *, hide: bool = False) -> None:
+    def mutate(self, table: str, key: str, values: set[str], *, hide: bool = False) -> None:
         wait = self._wait or self.store.sizes([table])[table][1] <= QUICK_TO_REWRITE
         erase_rows(self.store, table, key, values, array=(table, key) in self._arrays, hide=hide, wait=wait)
         self.changes += 1

@@ -6,6 +6,7 @@ from loop_pipeline.annotation.imports import import_records
 from loop_pipeline.datasets import stages as dataset_stages
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.experiments import metrics
+from loop_pipeline.runs.stored import run_stages
 from loop_pipeline.search import stages as retrieval_stages
 from loop_pipeline_tests.knowledge.conversations import learn
 
@@ -13,6 +14,7 @@ from loop_pipeline_tests.knowledge.conversations import learn
 def run_all(store):
     learn(store)
     for stages in (
+        run_stages,
         procedures.procedure_stages,
         retrieval_stages.embedding_stages,
         metrics.stages,

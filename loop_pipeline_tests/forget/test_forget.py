@@ -11,13 +11,12 @@ from loop_pipeline.datasets.versions import latest_manifest, versions_holding
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.experiments import metrics
-from loop_pipeline.forget import erase_forgotten, forget, rows
+from loop_pipeline.forget import forget, rows
 from loop_pipeline.forget.mentions import inbox_files_with
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline.service import Service
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
-from loop_pipeline.store.forgotten import record_forgotten
 from loop_pipeline_tests.forget.stores import correct, entry_id, files_holding, holding, run_all
 from loop_pipeline_tests.knowledge.conversations import PORT, document, learn, redo, retrieval, statuses, talk, texts
 from loop_pipeline_tests.support.commands import loop
@@ -77,6 +76,46 @@ def test_forgetting_a_user_leaves_nothing_in_any_table_or_in_the_next_dataset(st
     assert versions_holding(settings, {"trace-kim"}) == [old_version]
     assert forget(store, settings, "trace", "trace-kim", delete_datasets=True).dataset_versions == [old_version]
     assert files_holding(settings, *markers) == {"inbox"}
+
+
+def test_only_a_users_own_events_go_from_another_users_conversation(store, settings, tmp_path):
+    def by_kim(trace_id, event_type, content, turn_id="1", **more):
+        event = {"trace_id": trace_id, "turn_id": turn_id, "event_type": event_type, "content": content}
+        return event | {"user_id": "user-kim", **more}
+
+    for trace_id in ("rated", "joined"):
+        learn(store, talk(trace_id, f"I am allergic to {trace_id} nuts.", "Noted.", PORT, OLD, user_id="ann"))
+    learn(store, talk("unnamed", PORT, OLD))
+    of_others = store.query("SELECT * FROM events ORDER BY event_id")
+    theirs = [
+        by_kim("rated", "feedback", "negative", "2", metadata={"comment": "Only a zebrafish would say so."}),
+        by_kim("rated", "retrieval", "zebrafish", "2"),
+        by_kim("unnamed", "feedback", "positive"),
+        by_kim("joined", "user_input", SECRET[0], "3"),
+        by_kim("joined", "llm_response", SECRET[1], "3", user_id=""),
+    ]
+    (path := tmp_path / "kim.jsonl").write_text("".join(json.dumps(event) + "\n" for event in theirs))
+    ingest_file(store, settings, path)
+    correct(store, "rated", "Staging uses port 6432.")
+    run_all(store)
+    assert holding(store, "zebrafish") >= {"events", "run_rows", "trajectory_rows", "knowledge_claims"}
+    columns = [*of_others[0], "stored_at"]
+    an_hour_ago = list(store.export("(SELECT *, stored_at - 3600 AS stored_at FROM events)", columns))
+    store.execute("TRUNCATE TABLE events")
+    store.load("events", columns, an_hour_ago)  # behind every checkpoint
+
+    erased = forget(store, settings, "user", "user-kim")
+
+    assert (erased.traces, erased.partly_erased) == ([], ["joined", "rated", "unnamed"])
+    assert holding(store, "zebrafish", "user-kim") == set()
+    assert store.query("SELECT * FROM events ORDER BY event_id") == of_others
+    assert len([each for each in Service(settings).memories("ann") if "nuts" in each.text]) == 2
+    assert store.column("SELECT outcome FROM runs WHERE trace_id != 'joined'") == ["unknown"] * 2
+    assert ingest_file(store, settings, path).forgotten == len(theirs)
+    run_all(store)
+    assert holding(store, "zebrafish", "user-kim") == set()
+    assert sorted(store.column("SELECT id FROM trajectories")) == ["joined", "rated", "unnamed"]
+    assert store.column("SELECT trace_id FROM corrected_trajectories") == ["rated"]
 
 
 def test_a_forgotten_entry_comes_back_by_no_route(store, settings):
@@ -198,15 +237,6 @@ def test_a_large_table_hides_the_rows_at_once_and_is_rewritten_later(store, sett
             store.execute(f"SYSTEM START MERGES {table}")
     store.execute("ALTER TABLE events DELETE WHERE event_id = ''")  # waits for the mutations before it
     assert not store.column("SELECT 1 FROM events WHERE trace_id = 'trace-kim' SETTINGS apply_mutations_on_fly = 0")
-
-
-def test_what_a_restore_brings_back_is_erased_again(store, settings):
-    learn(store, talk("trace-kim", *SECRET), talk("other", PORT, OLD), talk("last", "How do I deploy?", "Run make."))
-    record_forgotten(store, {"trace-kim"}, "unit")
-    record_forgotten(store, {entry_id(store, "5432")}, "knowledge")
-    erase_forgotten(store, settings)
-    assert holding(store, "zebrafish") == set()
-    assert statuses(store) == {"Run make.": "current"}
 
 
 def test_inbox_files_are_named_in_any_format_and_by_a_derived_id(store, settings):

@@ -163,3 +163,10 @@ def test_the_example_orchestrator_logs_searches_answers_and_records_feedback(url
     assert done.stdout == f"{fact} [1]\n"
     logged = store.column("SELECT event_type FROM events WHERE turn_id = '1' ORDER BY timestamp")
     assert logged == ["user_input", "retrieval", "llm_response", "feedback"]
+
+
+def test_the_client_imports_nothing_heavy(url):
+    code = f"import sys; from loop_pipeline import Loop; Loop(url={url!r}).memories('u'); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "httpx" in modules
+    assert not {"torch", "dagster", "fastapi", "onnxruntime", "chdb"} & set(modules)
