@@ -77,10 +77,12 @@ def test_runs_of_a_task_pair_where_they_part_and_the_pair_follows_their_outcomes
     assert bench.examples("trl/dpo") == bench.examples("trl/sft") == []
 
 
-def test_runs_in_other_words_pair_only_on_request_and_only_by_their_task_id(bench):
+def test_runs_in_other_words_pair_only_on_request_by_their_task_id_and_where_a_third_run_shows_that_the_call_matters(
+    bench,
+):
     found = call("find", "order 7", id=7)
     bench.log("good", ASKED, *found, *call("check"), *call("cancel"), ends("Cancelled.", 1, task_id=7))
-    for name, tool, task in (("bad", "refund", 7), ("hasty", "cancel", 7), ("other", "refund", 8)):
+    for name, tool, task in (("bad", "delete", 7), ("hasty", "cancel", 7), ("other", "delete", 8)):
         thinking = call("think", "", about=name)
         bench.log(name, ("user_input", "Drop order 7"), *found, *thinking, *call(tool), ends("Ok.", 0, task_id=task))
     bench.configure(datasets_sources="outcomes")
@@ -88,9 +90,14 @@ def test_runs_in_other_words_pair_only_on_request_and_only_by_their_task_id(benc
     assert bench.examples("trl/dpo") == []
     bench.configure(datasets_sources="task_pairs")
     bench.run()
+    assert (bench.examples("trl/dpo"), bench.skipped()["not_shown_to_matter"]) == ([], 1)
+
+    bench.log("also good", ("user_input", "Undo 7"), *found, *call("check"), ends("Undone.", 1, task_id=7))
+    bench.log("curious", ("user_input", "Stop 7"), *found, *call("get_user"), ends("No.", 0, task_id=7))
+    bench.run()
     [pair] = bench.examples("trl/dpo")
     sides = [told(pair[side]) for side in ("prompt", "chosen", "rejected")]
-    assert (sides, pair["origin"]) == ([[ASKED[1], "find", "order 7"], ["check"], ["refund"]], "task_pairs")
+    assert (sides, pair["origin"]) == ([["Undo 7", "find", "order 7"], ["check"], ["delete"]], "task_pairs")
 
 
 def test_forgetting_one_user_of_a_pair_removes_its_versions_and_spares_the_other_user(bench):

@@ -1,5 +1,6 @@
 """Supervised examples from successful runs: each assistant message but the false steps."""
 
+import re
 from collections.abc import Iterator
 
 from loop_pipeline.datasets import messages as chat
@@ -7,10 +8,14 @@ from loop_pipeline.datasets.examples import ExampleRows, Skip, TrainingExample
 from loop_pipeline.datasets.parts import Part
 from loop_pipeline.datasets.sources.source import PartRow, Source
 from loop_pipeline.hashing import content_id
+from loop_pipeline.runs.calls import ToolCall
+from loop_pipeline.runs.commands import commands_in
 from loop_pipeline.runs.run import Run
 from loop_pipeline.runs.steps import Step
 from loop_pipeline.runs.stored import CORRECTIONS, TRACES, load_runs
 from loop_pipeline.store import Store
+
+_CHECK = re.compile(r"(?i)test|spec\b|repro|check|lint|verif|mypy|\btsc\b")
 
 
 def good_examples(run: Run) -> tuple[list[TrainingExample], list[Skip]]:
@@ -43,12 +48,29 @@ def _false_step(run: Run, step: Step, tried: set[str]) -> str | None:
     if trajectory.is_reply(number):
         return None
     call = trajectory.call(number)
-    if step.failed or (step.fields.get("type") == "tool_call" and not call):
+    if (step.failed and not _reproduces_a_fault(run, step)) or (step.fields.get("type") == "tool_call" and not call):
         return "failed_call"
     if (attempt := content_id(call or trajectory.action(number), trajectory.observation(number))) in tried:
         return "loop"
     tried.add(attempt)
     return None
+
+
+def _reproduces_a_fault(run: Run, step: Step) -> bool:
+    """Whether the step ran a test or a check that failed, and that passed once the agent had changed something."""
+    if not (step.call and _CHECK.search(check := _last_command(step.call))):
+        return False
+    changed = False
+    for call in (later.call for later in run.steps[step.number + 1 :] if later.call and not later.failed):
+        if _last_command(call) == check and (changed or call.command != step.call.command):
+            return True
+        changed |= call.changes and _last_command(call) != check
+    return False
+
+
+def _last_command(call: ToolCall) -> str:
+    """That which gives a shell line its exit code. A script is often written and run in one call."""
+    return str(next(reversed(commands_in(call.command.rpartition("\n")[2])), ""))
 
 
 def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:

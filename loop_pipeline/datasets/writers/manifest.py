@@ -27,7 +27,9 @@ class FileCounts:
     skipped: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def skip(self, reason: str, trace_ids: list[str], count: int = 1) -> None:
-        entry = self.skipped.setdefault(reason, {"count": 0, "why": SKIP_REASONS[reason], "first_trace_ids": []})
+        entry = self.skipped.setdefault(
+            reason, {"count": 0, "why": SKIP_REASONS.get(reason, ""), "first_trace_ids": []}
+        )
         entry["count"] += count
         entry["first_trace_ids"] = list(dict.fromkeys([*entry["first_trace_ids"], *trace_ids]))[:_TRACES_NAMED]
 
