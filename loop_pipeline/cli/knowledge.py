@@ -27,7 +27,6 @@ _ACTIONS = {
     "restore": "Bring back an entry that was retired, replaced or withdrawn.",
     "pin": "Keep an entry from expiring and from being replaced.",
     "unpin": "Let a pinned entry expire and be replaced again.",
-    "approve": "Share an entry that is held for review, or keep both sides of a contradiction.",
     "reject": "Retire an entry in the review queue.",
 }
 
@@ -41,9 +40,16 @@ def _show(entry: "Entry", as_json: bool) -> None:
 
 
 @commands.command("list")
-def list_entries(user: User = "", as_json: JsonFlag = False) -> None:
-    """List the current entries that only this user can find."""
-    found = open_service().memories(user)
+def list_entries(
+    user: User = "",
+    everything: Annotated[bool, typer.Option("--all", help="Every entry that only this user can find.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """List what a user has told of themselves."""
+    from loop_pipeline.knowledge.memories import memories
+
+    service = open_service()
+    found = memories(service.store, user or service.settings.default_user, everything=everything)
     if as_json:
         print_json(found)
     elif found:
@@ -103,17 +109,39 @@ for _action, _summary in _ACTIONS.items():
 
 
 @commands.command()
+def approve(
+    knowledge_id: Annotated[
+        str, typer.Argument(metavar="[ID]", help="The entry's knowledge_id.", show_default=False)
+    ] = "",
+    unshared: Annotated[bool, typer.Option("--all", help="All that an upgrade stopped sharing.")] = False,
+    by: By = "",
+    reason: Reason = "",
+    as_json: JsonFlag = False,
+) -> None:
+    """Share an entry that is private or held for review, or keep both sides of a contradiction."""
+    if unshared == bool(knowledge_id):
+        raise typer.BadParameter("Give either an entry's id or --all.")
+    knowledge = open_service().knowledge
+    if not unshared:
+        _show(knowledge.approve(knowledge_id, by=by, reason=reason), as_json)
+    elif as_json:
+        print_json({"approved": knowledge.approve_unshared(by=by, reason=reason)})
+    else:
+        out.print(f"Entries shared: {knowledge.approve_unshared(by=by, reason=reason):,}.")
+
+
+@commands.command()
 def review(
     limit: Limit = 100, offset: Annotated[int, typer.Option(help="How many to skip.")] = 0, as_json: JsonFlag = False
 ) -> None:
-    """Show what waits for you: corrections, instructions to the agent, and contradictions."""
+    """Show what waits for you: corrections, instructions to the agent, unshared entries and contradictions."""
     queue = open_service().knowledge.review(limit, offset)
     if as_json:
         print_json(queue)
         return
     for item in queue.items:
         against = "contradicts" if item.kind == "contradiction" else "would replace"
-        users = f", made by {item.users} known user{'s' * (item.users != 1)}" * (item.kind == "correction")
+        users = f", {item.users} known user{'s' * (item.users != 1)}" * (item.kind != "contradiction")
         lines = [f"{item.entry.knowledge_id} ({item.kind}{users})", _indented(item.entry.text)]
         lines += [f"  {against} {other.knowledge_id}\n{_indented(other.text)}" for other in item.others]
         out.print(printable("\n".join(lines)) + "\n", soft_wrap=True)

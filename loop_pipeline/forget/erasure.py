@@ -15,8 +15,8 @@ from loop_pipeline.forget.mentions import rejected_rows_with
 from loop_pipeline.forget.rows import Rows
 from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.live.intake import flush_outbox
-from loop_pipeline.knowledge.folding import fold_entries, wordings_of
-from loop_pipeline.knowledge.relations.neighbours import neighbourhood
+from loop_pipeline.knowledge.entries.related import related_entries
+from loop_pipeline.knowledge.entries.update import update_entries, wordings_of
 from loop_pipeline.search.indexes.saved import erase_saved
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
@@ -177,12 +177,12 @@ class Erasure:
         held = rows.find("knowledge_id", ties, units) | {row["knowledge_id"] for row in of_turns}
         self.note("taught", held)
         if held:
-            self.note("changed", neighbourhood(store, held).ids)
+            self.note("changed", related_entries(store, held).ids)
         if held or rows.find("unit_id", [("task_runs", "unit_id")], units):
             fenced(store, lambda: learn_without_forgotten(store))
         rows.delete_found(claims, _CLAIM, {row["claim"] for row in of_turns})
         if changed := self.ids["changed"]:  # in every round: an entry may have been taught again just as it went
-            fenced(store, lambda: fold_entries(store, changed))
+            fenced(store, lambda: update_entries(store, changed))
         if held or (changed and self.is_resumed):
             rows.delete_found("knowledge_entries", _VERSION, set(store.column(_OLD_VERSIONS, ids=changed)))
         rows.erase_units(units)

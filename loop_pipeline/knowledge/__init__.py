@@ -1,1 +1,1 @@
-"""From conversations and documents to masked, merged knowledge entries."""
+"""From conversations and documents to claims, and from claims to the entries that search serves."""

@@ -13,22 +13,32 @@ Stance = Literal["supports", "superseded", "rejected", ""]
 STANCES: tuple[Stance, ...] = ("supports", "superseded", "rejected", "")
 """Strongest first. One unit's support keeps an entry current, whatever became of it in other units."""
 
-UNREPEATED = "unrepeated"
-"""Holds a claim that may be of one case only, until a second conversation with another user has made it."""
+UNSHARED = "unshared"
+"""The hold on what the agent told a user. It is evidence, and makes an entry once enough users were told the same."""
 UNCONFIRMED = "unconfirmed"
-"""Holds a claim that is a user's word, until enough known users have made it or an operator approves it."""
-_MOST_WITNESSES = {"": 1_000, UNREPEATED: 2, UNCONFIRMED: 1_000}
+"""The hold on a correction, until an operator approves it for all users."""
+UNREVIEWED = "unreviewed"
+"""The hold on what was stored as shared with too little evidence. It is `UNSHARED`, and waits in the review queue."""
+SEGMENT = "segment:"
+"""Starts the tag that names a claim's segment. No entry shows it."""
+ANNOTATOR = "annotator"
+"""The `model` of an answer that an annotator corrected."""
+COPY = "copy:"
+"""Before an id, the key in `knowledge_wordings` of the private copies of that claim."""
+_MOST_WITNESSES = 1_000
 
 
 @dataclass(slots=True)
 class Claim:
-    """What one unit says of one entry: its own stance, and whether a correction in it replaces the entry for all."""
+    """What one conversation or document says of one entry."""
 
     knowledge_id: str
     stance: Stance = ""
+    """Empty in the row that retracts a claim."""
     text: str = ""
     tags: list[str] = field(default_factory=list)
     questions: list[str] = field(default_factory=list)
+    """Keys of what it answers. A newer answer with the same key may replace it."""
     source_event_ids: list[str] = field(default_factory=list)
     source_trace_ids: list[str] = field(default_factory=list)
     source_type: str = ""
@@ -41,32 +51,32 @@ class Claim:
     """When a tool, a user or a document last vouched for it. The agent's word alone does not undo a correction."""
     renewed_at: datetime = EPOCH
     replaced_by: str = ""
-    replaced_at: datetime = EPOCH
-    """Set where the replacement holds for all units, and not only for this one's support."""
     wording_keys: list[str] = field(default_factory=list)
-    """Lead to the entries that may say the same in other words. With none, the entry merges with no other."""
+    """Lead to the claims that may say the same in other words."""
     corrects: list[str] = field(default_factory=list)
-    """The entries and questions whose place a shared correction takes once it counts, with its user's own copy."""
+    """Of a correction, the entries and questions whose place it takes. Of a request to forget, hashes of its terms."""
+    copy_of: list[str] = field(default_factory=list)
+    """Of a private claim, the held claims that offer the same text to all users."""
+    quoted_words: list[str] = field(default_factory=list)
+    """Of an annotator's answer, the words that it has from the user's conversation."""
     hold: str = ""
-    quorum: int = 0
-    """How many users an unconfirmed claim needs."""
     witnesses: dict[str, int] = field(default_factory=dict)
-    """Of a held claim: the hash of each user who made it, and when they last did, in microseconds."""
+    """Of a held claim: who met it, as `witness_of` names them, and when they last did, in microseconds."""
     unlisted: int = 0
     """Not stored: how many conversations support it besides those listed."""
     other_ids: list[str] = field(default_factory=list)
-    """Not stored: the ids that the entry has had under other rules. If one was forgotten, so is the entry."""
+    """Not stored: other entries with this text. If one of them was erased, the claim is not written."""
 
     @property
-    def lacks_a_second_witness(self) -> bool:
-        return self.hold == UNREPEATED and len(self.witnesses) < 2
+    def segment_tags(self) -> list[str]:
+        return [tag for tag in self.tags if tag.startswith(SEGMENT)]
 
     @property
-    def waits(self) -> bool:
-        return self.hold == UNCONFIRMED or self.lacks_a_second_witness
+    def segments(self) -> set[str]:
+        return {tag.removeprefix(SEGMENT) for tag in self.segment_tags}
 
     def with_few_witnesses(self) -> "Claim":
-        latest = sorted(self.witnesses.items(), key=lambda pair: pair[::-1])[-_MOST_WITNESSES[self.hold] :]
+        latest = sorted(self.witnesses.items(), key=lambda pair: pair[::-1])[-_MOST_WITNESSES:]
         return replace(self, witnesses=dict(sorted(latest)))
 
 
@@ -76,13 +86,17 @@ class UnitClaims:
     claims: list[Claim]
     user_ids: list[str]
     kept_from: datetime
+    sealed_at: datetime = EPOCH
+    """Events that had arrived by then teach nothing new, since an operator erased or changed what they had taught."""
 
 
 _COLUMNS = [column.name for column in fields(Claim) if column.name not in ("other_ids", "unlisted")]
+_LISTS = [column.name for column in fields(Claim) if column.type == list[str]]
+_LATEST = ("updated_at", "confirmed_at", "renewed_at", "replaced_by")
 _REVISIONS = """
 SELECT unit_id, max(revision) AS newest, argMax(knowledge_ids, revision) AS live,
     groupUniqArrayArray(knowledge_ids) AS ever, max(kept_from) AS kept,
-    arraySort(groupUniqArrayArray(user_ids)) AS users
+    arraySort(groupUniqArrayArray(user_ids)) AS users, max(sealed_at) AS sealed
 FROM knowledge_units WHERE unit_id IN units GROUP BY unit_id HAVING notEmpty(ever)
 """
 _CLAIMS = f"""
@@ -101,35 +115,31 @@ def merge(claims: list[Claim]) -> list[Claim]:
 
 
 def combined(claims: list[Claim]) -> Claim:
-    first = min(claims, key=lambda c: (STANCES.index(c.stance), c.hold == UNCONFIRMED, c.created_at, c.text))
+    first = min(claims, key=lambda c: (STANCES.index(c.stance), c.created_at, c.text))
     if len(claims) == 1:
         return first
     alike = [claim for claim in claims if claim.stance == first.stance]
-    # One user's word may add to an entry's sources, but does not make it newer.
-    firm = [claim for claim in alike if claim.hold != UNCONFIRMED] or alike
-    lists = ("tags", "questions", "wording_keys", "corrects", "source_event_ids", "source_trace_ids", "other_ids")
-    changes: dict[str, Any] = {name: sorted({each for c in alike for each in getattr(c, name)}) for name in lists}
-    changes |= {name: max(getattr(c, name) for c in firm) for name in ("updated_at", "confirmed_at", "quorum")}
-    changes |= {"renewed_at": max(c.renewed_at for c in alike), "unlisted": sum(c.unlisted for c in alike)}
-    changes["replaced_at"], changes["replaced_by"] = max((claim.replaced_at, claim.replaced_by) for claim in claims)
+    changes: dict[str, Any] = {name: sorted({each for c in alike for each in getattr(c, name)}) for name in _LISTS}
+    changes |= {name: max(getattr(c, name) for c in alike) for name in _LATEST}
+    changes |= {"unlisted": sum(c.unlisted for c in alike), "hold": min(c.hold for c in alike)}
     witnesses = dict(sorted(pair for claim in alike for pair in claim.witnesses.items()))
-    return replace(first, **changes, hold=min(claim.hold for claim in firm), witnesses=witnesses).with_few_witnesses()
+    return replace(first, **changes, witnesses=witnesses).with_few_witnesses()
 
 
 def read_claims(store: Store, unit_ids: set[str]) -> dict[str, UnitClaims]:
     """Of the units that have ever made any."""
     known = store.query(_REVISIONS, units=unit_ids)
-    units = {row["unit_id"]: UnitClaims(row["unit_id"], [], row["users"], row["kept"]) for row in known}
+    units = {row["unit_id"]: UnitClaims(row["unit_id"], [], row["users"], row["kept"], row["sealed"]) for row in known}
     ids = {each for row in known for each in row["ever"]}
     for row in store.query(_CLAIMS, ids=ids, units=set(units)) if ids else ():
         claim = Claim(**{name: row[name] for name in _COLUMNS})
-        if claim.stance or claim.replaced_by:  # else it is a retraction
+        if claim.stance:
             units[row["unit_id"]].claims.append(claim)
     return units
 
 
 def write_claims(store: Store, units: list[UnitClaims], revision: datetime) -> set[str]:
-    """Store a revision of each unit's claims, and retract those that its newest no longer makes. Gives what to fold.
+    """Store a revision of each unit's claims, and retract those that its newest no longer makes. Gives the ids.
 
     The list of ids is stored before the claims, and read back. So of two overlapping runs at least one sees the
     other's list, and retracts what is outdated, even if that has yet to be written.
@@ -144,13 +154,13 @@ def write_claims(store: Store, units: list[UnitClaims], revision: datetime) -> s
         claims = [claim for claim in unit.claims if forgotten.isdisjoint([claim.knowledge_id, *claim.other_ids])]
         common = {"unit_id": unit.unit_id, "kept_from": unit.kept_from}
         ids = sorted(claim.knowledge_id for claim in claims)
-        lists.append(
-            {**common, "revision": revision, "knowledge_ids": ids, "user_ids": unit.user_ids, "screened": True}
-        )
+        users = {"user_ids": unit.user_ids, "sealed_at": unit.sealed_at}
+        lists.append({**common, **users, "revision": revision, "knowledge_ids": ids})
         for claim in claims:
             claim.replaced_by = PLACEHOLDER if claim.replaced_by in forgotten else claim.replaced_by
             entry = {"knowledge_id": claim.knowledge_id, "kept_from": unit.kept_from}
             questions += [{**entry, "question": key} for key in {*claim.questions, *claim.corrects}]
+            wordings += [{**entry, "wording_key": COPY + known} for known in claim.copy_of]
             wordings += [{**entry, "wording_key": key} for key in claim.wording_keys]
             rows.append({**common, "revision": revision, **{name: getattr(claim, name) for name in _COLUMNS}})
     store.insert("knowledge_units", lists)

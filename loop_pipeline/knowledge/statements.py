@@ -6,10 +6,11 @@ from typing import Literal, Protocol
 
 from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.events import Event
-from loop_pipeline.runs.run import Run, Turn
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.turns import Turn
 from loop_pipeline.text.comparison import statement_key
 
-SourceType = Literal["conversation", "tool_output", "user_feedback", "user_fact", "document"]
+SourceType = Literal["conversation", "tool_output", "user_feedback", "user_fact", "document", "forget_request"]
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,6 @@ class Statement:
     """What was asked, where `text` is an answer that needs it."""
     about: str = ""
     """Names the call that gave it. What a later call of that name gives takes its place."""
-    needs_repeating: bool = False
-    """Nothing in its wording shows that it holds in general. It counts once another user has been told the same."""
 
 
 @dataclass
@@ -49,8 +48,8 @@ class Extractor(Protocol):
         ...
 
 
-def entry_id(owner: str, text: str, question: str, *, ordered: bool = True) -> str:
-    return content_id(owner, statement_key(text, question, ordered=ordered))
+def entry_id(owner: str, text: str, question: str) -> str:
+    return content_id(owner, statement_key(text, question))
 
 
 def entry_text(question: str, text: str) -> str:

@@ -62,9 +62,8 @@ def witness_of(run: Run, settings: Settings, user_id: str = "") -> str:
     """Who met what is in a run, as hashes parted by spaces: its user's, or else those of its opening and its task."""
     if user_id := user_id or run.user_id or settings.default_user:
         return content_id(user_id)
-    opening = next((turn.question.content for turn in run.turns if turn.question), "")
-    task_id = next((str(event.metadata["task_id"]) for event in run.events if "task_id" in event.metadata), "")
-    return " ".join([content_id("opening", terms(opening)), *([content_id("task", task_id)] if task_id else [])])
+    task = [content_id("task", run.task_id)] if run.task_id else []
+    return " ".join([content_id("opening", terms(run.request)), *task])
 
 
 def distinct_users(witnesses: Iterable[str]) -> dict[str, str]:

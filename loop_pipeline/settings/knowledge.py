@@ -10,18 +10,18 @@ from pydantic_settings import NoDecode
 class KnowledgeSettings(BaseModel):
     shareable_tools: Annotated[frozenset[str], NoDecode] = Field(
         frozenset(),
-        description="Tools whose results all users may see, separated by commas. Knowledge from a turn that used any "
-        "other tool is visible only to that turn's `user_id`.",
+        description="Tools whose results all users may see, separated by commas. What a turn with any other "
+        "tool taught stays with its user, however many were told it.",
     )
     share_after_users: int = Field(
         3, ge=1, le=100, description="How many different users must have met the same thing before all users find it."
     )
-    agreeing_users: int = Field(
-        2,
+    agreeing_users: int | None = Field(
+        None,
         ge=1,
         le=100,
-        description="How many users must make the same correction before it changes what others find, unless an "
-        "operator approves it. With 1 every correction does so at once, also one with no `user_id`.",
+        description="How many users must make the same correction before it changes what others find. Unset, "
+        "only an operator's approval does. With 1 every correction does so at once, also one with no `user_id`.",
     )
 
     @field_validator("shareable_tools", mode="before")

@@ -5,14 +5,12 @@ import unicodedata
 from collections import Counter
 from functools import lru_cache
 
-from loop_pipeline.text import wording
 from loop_pipeline.text.terms import terms
 
 _KANJI, _KATAKANA, _HIRAGANA = "々一-鿿", "ァ-ヺー", "ぁ-ゖ"
 _LETTER = rf"[^\W{_KANJI}{_KATAKANA}{_HIRAGANA}]"
 _WORD = re.compile(rf"[{_KANJI}]+|[{_KATAKANA}]+|[{_HIRAGANA}]+|{_LETTER}+(?:[-./:]{_LETTER}+)*[+#]*")
 _KANA = re.compile(f"[{_KATAKANA}{_HIRAGANA}]")
-_KANJI_WORD = re.compile(f"[{_KANJI}]+")
 # Punctuation counts only where it is part of a number, a name or a command.
 _TOKEN = re.compile(rf"(?<![\w-])[-.]{{1,2}}{_LETTER}+|{_LETTER}+(?:[-.:]{_LETTER}+)*|\w|!=|[+=<>%$€£¥#/\\~|&@^]")
 _SPELLINGS = [
@@ -31,7 +29,7 @@ _POLITENESS = re.compile(
     r"\b(?:[Tt]he|THE|[Pp]lease|an?)\b|^An?\b|(?:です|でございます|になります|となります|となっております|である|だ)[よね]?(?=\W|$)"
 )
 _SENTENCE_END = re.compile(
-    r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!^\d\.)(?<!\bvs\.)(?<!\b[DM][rs]\.)(?<!\bMrs\.)\s+|(?<=[。！？])(?![」）])"
+    r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!^\d\.)(?<!\bvs\.)(?<!\b[DM][rs]\.)(?<!\bMrs\.)\s+|(?<=[。！？।؟])(?![」）])"
 )
 
 _QUESTION_WORDS = {"when", "where", "why", "who", "how"}
@@ -75,33 +73,31 @@ def plain(text: str) -> str:
     return text
 
 
-def statement_key(text: str, question: str = "", *, ordered: bool = True) -> list[str]:
+def statement_key(text: str, question: str = "") -> list[str]:
     """Equal for texts that differ only in case, width, punctuation, articles and politeness.
 
     Of the question, only what the answer leaves unsaid counts: "It is 5432" means nothing without it.
     """
     written = _TOKEN.findall(_POLITENESS.sub(" ", plain(text)))
     said = words(text) | _QUESTION_WORDS
-    unsaid = [word for word in question_key(question, ordered=ordered) if word.rpartition(" ")[2] not in said]
+    unsaid = [word for word in question_key(question) if word.rpartition(" ")[2] not in said]
     return [*unsaid, "", *(token if token[0] == "-" else token.casefold() for token in written)]
 
 
 @lru_cache(maxsize=4096)
-def question_key(question: str, *, ordered: bool = True) -> tuple[str, ...]:
+def question_key(question: str) -> tuple[str, ...]:
     """Equal for "Which port does staging use?" and "What is the staging port?".
 
-    It tells "PDF into Word" from "Word into PDF", and "Does A call B?" from "Does B call A?". Without `ordered` it
-    does not, as in the ids of format 1.
+    It tells "PDF into Word" from "Word into PDF", and "Does A call B?" from "Does B call A?".
     """
     text = plain(question).casefold()
     roles = [(match[1] or match[4], match[2] or match[3]) for match in _DIRECTION.finditer(text)]
-    if ordered:
-        for match in _ORDERING.finditer(text):
-            roles.append(("to" if match[1] in (None, "into", "onto") else match[1], match[2] or match[3]))
-        if _YES_OR_NO_QUESTION.match(text):
-            roles += [("first", word) for word in _WORD.findall(text) if stem(word)][:1]
-        elif len(names := names_in(question)) > 1:
-            roles.append(("first", names[0]))
+    for match in _ORDERING.finditer(text):
+        roles.append(("to" if match[1] in (None, "into", "onto") else match[1], match[2] or match[3]))
+    if _YES_OR_NO_QUESTION.match(text):
+        roles += [("first", word) for word in _WORD.findall(text) if stem(word)][:1]
+    elif len(names := names_in(question)) > 1:
+        roles.append(("first", names[0]))
     return tuple(sorted(words(question).union(f"{role} {word}" for role, noun in roles for word in words(noun))))
 
 
@@ -137,22 +133,6 @@ def numbers(text: str) -> set[str]:
     return {word for word in words(text) if any(map(str.isdigit, word))}
 
 
-def repeats(text: str, known: list[str], question: str = "") -> bool:
-    """Whether each sentence of `text` only rewords what is `known`: no new number, name or negation, few new words."""
-    for sentence in all_sentences(text):
-        own = subjects(sentence)
-        related = [other for other in known if own & subjects(other)]
-        new = _unknown(own, words(question).union(*map(words, related)))
-        if own and (
-            not related
-            or len(new) > 0.4 * len(own)
-            or new & (numbers(sentence) | words(" ".join(_NAME.findall(sentence))))
-            or not any(is_negated(sentence) == is_negated(part) for other in related for part in _about(other, own))
-        ):
-            return False
-    return True
-
-
 def reverses(first: list[str], second: list[str]) -> bool:
     """Whether two words have changed sides around a third, as in "reads block writes" and "writes block reads"."""
     once = [{word for word, count in Counter(each).items() if count == 1} for each in (first, second)]
@@ -163,27 +143,6 @@ def reverses(first: list[str], second: list[str]) -> bool:
             return True
         highest, after_a_higher = (index, after_a_higher) if index > highest else (highest, index)
     return False
-
-
-def _unknown(own: frozenset[str], known: frozenset[str]) -> set[str]:
-    """Japanese compounds part and join freely: 保存期間 says nothing new after 保存."""
-    characters = {character for word in known if not word.isascii() for character in word}
-    return {
-        word
-        for word in own - known - wording.LIGHT_WORDS
-        if not (_KANJI_WORD.fullmatch(word) and 2 * len(characters.intersection(word)) >= len(word))
-    }
-
-
-def _about(text: str, topic: frozenset[str]) -> list[str]:
-    """The sentences of the text that come closest to the topic."""
-    parts = [(len(topic & words(part)), part) for part in all_sentences(text)]
-    closest = max(shared for shared, _ in parts)
-    return [part for shared, part in parts if shared >= closest - 1]
-
-
-def is_negated(text: str) -> bool:
-    return bool(words(text) & _NEGATIONS)
 
 
 @lru_cache(maxsize=50_000)

@@ -46,10 +46,6 @@ _IN_JAPANESE = {
     "month": "{0.year}年{0.month}月",
     "year": "{0.year}年",
 }
-WRITTEN_DATE = re.compile(
-    rf"(?i)\b(?:on|in|since) (?:the week of )?(?:\d{{4}}-\d\d-\d\d|(?:(?:{'|'.join(_MONTHS)}) )?(?:19|20)\d\d)\b,?"
-    r"|\d{4}年(?:\d+月)?(?:\d+日)?(?:の週)?(?:に|から)?"
-)
 
 
 def resolve_dates(text: str, today: date) -> str:

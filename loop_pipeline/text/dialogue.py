@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from loop_pipeline.text import wording
-from loop_pipeline.text.comparison import all_sentences, sentences, subjects
+from loop_pipeline.text.comparison import all_sentences, is_japanese, sentences, subjects
 
 _LIST_ITEM = re.compile(r"\s*(?:[-*•・]|\d+[.)])\s")
 _CITATION = re.compile(r"`[^`]*`|( ?(?<![A-Za-z_=)])\[\^?\d{1,2}(?:, ?\d{1,2})*\](?![(:])|【\d[^】]{0,40}】)")
@@ -25,6 +25,11 @@ def without_opening(sentence: str) -> str:
 def capitalised(text: str) -> str:
     """Unless it opens with a name from code."""
     return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+
+
+def as_sentence(clause: str) -> str:
+    text = capitalised(clause.strip(" ,、"))
+    return text if text.endswith((".", "!", "。", "！")) else text + ("。" if is_japanese(text) else ".")
 
 
 @lru_cache(maxsize=8192)

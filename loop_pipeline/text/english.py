@@ -25,7 +25,7 @@ MANNERS = (
     r"^have an? (?:\w+ (?:and )?)?(?:good|great|nice|lovely|wonderful|pleasant|safe|happy|fantastic|amazing|excellent)"
     r"(?: and \w+)? (?:rest of \w+ )?\w+(?: (?:ahead|home|too?|and|as well)\b[\w ]{0,30})?[!.]$",
     r"^(?:enjoy (?:your|the) |wishing you )[\w ]{1,30}[!.]$|\bgood luck\b|\btake care\W*$|\bhope\b",
-    r"\b(?:one|a) moment\W*$|\bhold on\b|\bplease (?:wait|hold)\W*$|\bapologi[sz]e|\bsorry\b|^thank",
+    r"\b(?:one|a) moment\W*$|\bhold on\b|\bplease (?:wait|hold)\W*$|\bapologi[sz]e|(?<!, )\bsorry\b|^thank",
     r"^I (?:\w+ )?understand\b|\bI(?: can| will|'ll| would|'d)(?: \w+)? (?:help|assist|check|look|proceed|transfer)",
     r"^(?:to [^,]{1,120}, |before [^,]{1,80}, )?I(?:'ll| will| need| first)\b|\bas an AI\b|\bdoing (?:well|great)\b",
     r"\bI(?: do not| don't) (?:know|have)\b|\bI(?:'m| am) not sure\b",
@@ -46,7 +46,9 @@ ASKS = (
 )
 OFFERS_MORE = (r"\b(?:else|other|further|more)\b|help\W*$",)
 QUESTION = (r"^(?:what|which|how|why|when|where|who|is|are|does|do(?! not\b)|can|should|explain|tell me)\b",)
-HOW_OR_WHY = (r"\bhow (?:do|can|should|to)\b|\bwhy\b",)
+HOW_TO = (r"\bhow (?:do|can|should|to)\b",)
+WHY = (r"\bwhy\b",)
+ORDER = (r"^(?:please|(?:could|would|will) you)\b",)
 WISH = (r"\bI(?:'d| would)? (?:need|want|like(?= to\b))\b",)
 NO_SEARCH = (r"\b(?:I|my|we|me|you|please|is|are|was|were|has|have|had|will)\b",)
 FAULT = (
@@ -68,8 +70,17 @@ POINTER = (
     r"\b(?:see|refer|check|read|consult|per|according|described|explained|mentioned|stated|found|find|answer|details?"
     r"|more|information|sources?|notes?|references?|documents?|above|below|here)\b",
 )
+SERVICE_FAILURE = (
+    r"\b(?:rate limit(?:ed| exceeded| reached)|too many requests|(?:service|server|model) (?:is )?(?:\w+ )?(?:busy"
+    r"|unavailable|overloaded)|(?:internal|server|unexpected) error|an error (?:has )?occurred|something went wrong"
+    r"|timed out|try again (?:later|in)|quota exceeded|exceeded your)\b|^(?:HTTP )?error\b",
+)
+AFFIRMATION = (
+    r"\b(?:yes|yep|yeah|correct|true|indeed|exactly|confirm(?:ed)?|noted|understood|absolutely|certainly|definitely)\b",
+)
+NEGATION = (r"\b(?:not|no(?! (?:more|less|later|earlier|fewer) than)|never|cannot|unable|non(?=-)|\w+n't)\b",)
 
-# Rules, and one person's case
+# What is withheld
 
 RULE = (
     r"\b(?:cannot|can't|can only|may (?:only|not)|must|requires?|unable to|non-\w+able|allows? for)\b| never ",
@@ -79,7 +90,6 @@ RULE = (
     r"\b(?:only|do(?:es)? not) (?:allow|cover|support|appl(?:y|ie)|affect|accept|work)s?\b",
     r"\b(?:within \d+|up to \W?\d+|at (?:most|least) \w+|\d+ (?:\w+ ){0,3}per \w+|\d+ each)\b",
 )
-STANDING_ORDER = (r"^(?:please )?(?:always|never|don't ever|do not ever|stop \w+ing)\b|\b(?:from now on|in future)\b",)
 THIS_CASE = (
     r"^(?:it|they|that|since|because|as(?! an? )|therefore|so|thus|given|there|both|yes|no|if so)\b",
     r"^you (?:have|are|will|would|want)\b|^the (?:\w+ )?(?:new|remaining|same|best)\b",
@@ -91,56 +101,34 @@ THIS_CASE = (
     r"\b(?:(?:Jan|Febr)uary|March|April|May|June|July|August|(?:Septem|Octo|Novem|Decem)ber) \d|\d{4}-\d\d-\d\d",
     r"\bno (?:[\w-]+ ){1,2}available\b",
 )
-VAGUE = (r"\b(?:might|in some cases)\b|\b(?:specific|certain) conditions\b(?!.{0,200}such as)",)
 REPORT = (
     r"\b(?:been|was|were) successfully\b",
     r"\bI(?: have|'ve)? (?:now |just |also |successfully )?"
     r"(?:\w+[^e\W]ed|found|sent|made|gave|set|reset|put|ran|wrote)\b",
 )
-YOUR_AFFAIRS = (
-    r"(?<!if )(?<!when )(?<!once )(?<!after )(?<!until )(?<!unless )(?<!sure )\byour (?:[\w#-]+ ){1,4}"
-    r"(?:is|are|was|were|has|have|had|includes|shows|will)\b",
-    r"^(?:it|they) (?:is|are) being\b",
+OWN_RECORD = (r"^(?:what|when|where|which|who|how much)(?:'s| is| are| was| were| will| did)(?: the \w+ of)? my\b",)
+_PLEASE = (
+    r"^(?:(?:please|just|actually|wait|and|but|now|oh|(?:can|could|would|will) you|I(?: want|'d like) you to),? )*"
 )
-YOUR_STATE = (
-    r"\b(?:since|because|as|given(?: that)?) you(?:'re|'ve| are| have| were)\b|\b(?:given|because of|due to) your\b",
-    r"(?<!if )(?<!when )\byou (?:currently have|have (?:\d|a total)|are currently|paid|owe|were|mentioned|said|told)\b",
-    r"\bending (?:in|with) \d|^(?:the|this) (?:user|customer) (?:is|has|was|had|wants|lives|prefers)\b",
+DO_NOT_SAVE = (
+    rf"{_PLEASE}(?:do not|don't|dont|never) (?:ever )?(?:save|store|remember|record|keep|retain|log|memori[sz]e|note) "
+    r"(?:any(?:thing)?(?: of| from| about| I \w+)?(?= this| that|\W*$)|(?:this|that|it|the following)"
+    r"(?= ?(?:[:,;.!?—–-]|$| (?:please|but|in (?:your )?memory|about|anywhere|down|conversation|chat|info|part|one)))"
+    r"|what I|that (?=I\b|my\b)|my\b(?! (?:files?|changes|work|draft)))",
+    r"\boff the record\b|\bthis (?:is not|isn't) (?:to be (?:saved|stored|remembered)|for your memory)\b",
+    r"\b(?:but|and|so|please) (?:please )?(?:do not|don't) (?:save|store|remember|record) (?:this|that|it)\W*$",
 )
-IMPERSONAL_I = (
-    r"\b(?:do|can|could|should|would) (?:I|we) (?:reset|change|update|edit|export|import|download|upload|delete|remove"
-    r"|cancel|renew|close|find|view|see|check|access|verify|recover|rotate|configure|set up|back up|track|return) my\b",
-    r"\b(?:do|can|could|should|would|may) (?:I|we)\b|\b(?:tell|show|remind|help) me\b|\b(?:if|when) I\b(?!'m| am| was)",
-    r"^I(?:'d| would)? (?:need|want|like)\b",
-    r"^I (?:get|keep getting|am getting|see)\b(?=.{0,40}(?:error|(?-i:[A-Z\d]{3})))",
+FORGET = (
+    rf"{_PLEASE}forget (?:about )?(?:that|this|(?:what|everything|all|anything)(?: that)? (?:I|we|you know)|my|I)\b",
+    r"^(?:please|(?:can|could) you) forget\b(?! to\b)",
+    rf"{_PLEASE}(?:delete|erase|remove|wipe|drop)\b(?=.{{1,120}} from (?:your )?memor)|{_PLEASE}scratch that\W*$",
 )
-FIRST_PERSON = (r"\b(?:I|im|ive|me|my|mine|myself|we|our|ours|(?-i:us))\b",)
-ABOUT_A_PERSON = (
-    r"\bI(?:'m| am)(?! (?:getting|seeing|trying|unable|using|running|looking)\b)|\bI (?:was|had|feel|take|suffer)\b",
-    r"(?<!\bdo )\bI(?:'ve| have)\b(?! (?:to|tried|an? (?:\w+ )?(?:question|problem|error|issue))\b)",
-    r"\b(?:he|she|him|his|her)\b|\b(?-i:(?:Mrs?|Ms|Dr)\.? [A-Z])",
-    r"\b(?:my|our) (?:\w+ )?(?:wife|husband|partner|son|daughter|child(?:ren)?|kids?|baby|mother|father|mom|mum|dad"
-    r"|parents?|sister|brother|(?:boy|girl)?friend|boss|colleague|co-?worker|ex)\b",
-    r"\b(?:can|could|should|may|do) I\b.{0,120}\b(?:while|as an?|since|because|being|despite|given)\b",
-    r"\b(?:im|ive)\b|\b\d+[- ]years?[- ]old\b|^(?:as an?|being|having)\b",
-    r"(?<=\w )(?-i:[A-Z][a-z]+)\b.{0,30}\b(?:earns?|salary|fired|let go|sick|ill|on leave|pregnant|married)\b",
+POINTS_BACK = (
+    r"\b(?:said|told|mentioned|wrote|shared|earlier|before|ever|last|previous|next|following|message|thing|everything|all"
+    r"|anything|anywhere|down|part|bit|one|info\w*|details?|memor(?:y|ies)|going|entirely|completely)\b",
 )
-PREAMBLE = (
-    r"^(?!(?:what|which|how|why|when|where|who|is|are|does|do|can|could|should|will|would|please|tell|explain|in|on|at"
-    r"|for|with|from|if|after|before|to|using|(?:\w+ )?question)\b)[\w'-]+ [^,;?]{1,200}[,;] ",
-)
-SEEKS_ADVICE = (r"\b(?:should|best|better|recommend\w*|suggest\w*|safe|ok(?:ay)?|good|advice|tips|avoid\w*)\b",)
-OF_ONE_THING = (r"\b(?:where is|where's|status|when (?:will|does)|still|yet|has|was|did|happened)\b",)
-SOMEONES = (r"\b(?-i:[A-Z][a-z]+(?: [A-Z][a-z]+)?)(?<!What)(?<!It)(?<!That)(?<!There)(?<!Here)'s\b",)
-INTRODUCTION = (r"(?:my name is|\bI am|\bI'm|this is) (?-i:([A-Z][a-z]+) ([A-Z][a-z]+))\b",)
-SIGNATURE = (r"^my (?:name|e-?mail|phone)(?: \w+)? is [^,]*$|^(?:e-?mail|mail|call|reach|contact) me\b",)
-NUMBER_LABEL = (r"(?:\b(?:ids?|numbers?|no\.|ref(?:erence)?)(?: is| are|:)? |#|\bmy \w+(?: is)? )[#\"'*]{0,3}",)
-PUBLIC_NUMBER_LABEL = (
-    r"\b(?:error(?: code)?|errno|exception|status|port|version|release|build|commit|model|part|rfc|iso|cve)"
-    r"\W{0,3}(?:(?:numbers?|ids?)\W{0,3})?(?:is )?$",
-)
-BEFORE_AN_AMOUNT = (r"(?:\b(?:most|least|than|about|to|is|are|of|on|at|uses|costs?) |[$€£])$",)
-ON_THE_CASE = (r"(?<!do )(?<!can )(?<!should )\b(?:I|we)\b|\b(?:my|our|(?:can|could|would) you|that|this|it)\b",)
+WHAT_FOLLOWS = (r"\b(?:next|following|about to|going to)\b|:\s*$",)
+WHOLE_CONVERSATION = (r"\b(?:conversation|chat|session|any of this)\b|\b(?:everything|anything|all)\b(?!.*\babout\b)",)
 CREDENTIAL = (
     r"\b(?:pass(?:word|code|phrase)|pin|(?:access|door|gate|alarm|entry|keypad|lock|safe|security|recovery"
     r"|verification|wi-?fi|licen[sc]e|network) (?:code|key))"
@@ -152,8 +140,22 @@ CREDENTIAL = (
     r"\bwhat(?:'s| is) (?:[\w'-]+ ){1,4}(?:pass(?:word|code|phrase)|pin)(?: (?:for|of|to) [\w -]{1,40})?\W{0,3}$",
 )
 
-# What users say of themselves
+# How memories are ranked and listed
 
+FIRST_PERSON = (r"\b(?:I|im|ive|me|my|mine|myself|we|our|ours|(?-i:us))\b",)
+IMPERSONAL_I = (r"\b(?:do|can|could|should|would|may) (?:I|we)\b|\b(?:tell|show|remind|help) me\b",)
+RELATIVE = (
+    r"\b(?:wife|husband|partner|son|daughter|child|kid|mother|father|mom|mum|dad|parent|sister|brother|(?:boy|girl)?friend"
+    r"|grand\w+|aunt|uncle|cousin|boss|colleague|neighbou?r)s?\b",
+)
+ROLE_PLAY = (r"\b(?:role-?play|pretend|let's (?:imagine|play)|imagine (?:that )?(?:I|you)|in character|I'll play)\b",)
+ROLE_ENDS = (r"\b(?:(?:stop|end|enough)(?: of)?(?: the)? (?:role-?play|pretend)\w*|out of character|in real life)\b",)
+STANDING_ORDER = (
+    r"^(?:please )?(?:always|never(?! mind)|don't ever|do not ever|stop \w+ing|call me(?! (?:at|on|back)\b))\b",
+    r"\b(?:from now on|in future)\b",
+    r"^(?:please )?(?:(?:answer|reply|respond) (?:to me )?in|don't use|be (?:brief|concise))",
+    r"^(?:please )?keep (?:your |the )?(?:answers|replies|responses)\b",
+)
 REMEMBER = (
     r"^(?:please |just )?(?:remember|keep in mind|note|don't forget|for (?:future reference|the record|context)"
     r"|(?:just )?so you know)(?: that\b|[:,]|(?= (?:I|we|my|our)\b)) *",
@@ -163,68 +165,17 @@ OWN_CLAUSE = (
     r"(?:,(?: and| but| so)?|;| [—–-]) (?=(?:what|which|how|why|is|are|can|could|should|do|does|any|please)\b)",
 )
 OF_ONESELF = (
-    r"^(?:(?:[\w ]{1,30},|now|these days|nowadays|(?:last|next|this) \w+|yesterday|today|fyi|btw) )?"
-    r"(?:I|im|we|my|our)\b",
-    r"^(?:just |recently )(?:moved|started|joined|got|switched|became|turned)\b|\b(?:makes|gives) me \w+\W*$",
-    r"^(?:please )?call me\b(?! (?:at|on|back|when|if)\b)",
-)
-NO_SUBJECT = ()
-OF_REPLIES = (
-    r"^(?:please )?(?:(?:answer|reply|respond|write|talk|speak) (?:to me )?in|keep (?:your |the )?(?:answers|replies"
-    r"|responses))\b",
-    r"^I(?:'d| would)? (?:prefer|like|want|need) (?:\w+ ){0,2}(?:answers|replies|responses|explanations|bullet)",
-    r"^I (?:don't like|do not like|hate|prefer|like|love) (?:it )?(?:when|if) you\b",
-    r"^(?:please )?(?:be (?:more )?(?:brief|concise|terse|formal|casual)|(?:no|don't use|do not use|avoid|skip the|use)"
-    r" (?:emojis?|jargon|markdown|bullet|small talk|plain (?:text|language)))",
+    r"^(?:(?:[\w ]{1,30},|now|these days|(?:last|next|this) \w+|(?:on|in) [\w -]{4,25}\d) )?(?:I|im|we|my|our)\b",
 )
 OF_THE_MOMENT = (
-    r"\b(?:I|we)(?:'d| would| do| just| really| also| still| only| actually| don't| do not| didn't)*"
-    r" (?:need(?:ed)?|want(?:ed)?|wish|hope|think|thought|guess|believe|mean|meant|understand|see|wonder|know"
-    r"|get(?! \w+s (?:from|when|after)\b)|got(?! (?:married|engaged|divorced|diagnosed|promoted|made|a new))"
-    r"|clicked|pressed|typed|entered|opened|checked|restarted|logged|ordered|received?|suppose"
-    r"|agree|confirm|apologi[sz]e|ask(?:ed)?|said|tried|ran(?! an? )|notice[d]?|forgot|recall|remember"
-    r"|reali[sz]ed?|assume[d]?|feel|must|should|could|might|may|can(?!'t (?:eat|drink|have|stand|drive|swim))"
-    r"|made|have to(?! avoid)|have an? (?:\w+ )?(?:question|problem|issue|request))\b",
-    r"^my (?:\w+ ){1,2}(?:hasn't|has not|isn't|won't|didn't|is (?:frozen|stuck|missing|late|down))\b",
-    r"\b(?:I|we)(?:'ll| will|'d| would)\b(?! (?:be|never|always|move|start)\b)",
-    r"\b(?:I|we)(?:'m|'re| am| are| was| were|'ve been| have been) (?:\w+ ){0,2}?"
-    r"(?:looking|trying|hoping|wondering|asking"
-    r"|getting|seeing|having|calling|writing|reaching|waiting|thinking|considering|interested|sorry|sure|afraid|glad"
-    r"|happy|fine|ok|okay|good|ready|open|done|back|confused|frustrated|upset|disappointed|worried|concerned|curious"
-    r"|told|unable|able|aware|stuck|certain|willing|under the)\b",
-    r"\b(?:this|that|these|those|it|them|you|your|handy|on hand|with me|right now|at the moment)\b"
-    r"(?! (?:week|month|year|days)\b)|^my (?:\w+ )?(?:question|problem|issue|apologies|bad|mistake)\b",
+    r"\b(?:I|we)(?:'d| would| do| just| really| also| still| only| actually| don't| do not| didn't)* (?:need|want|wish"
+    r"|hope|think|thought|guess|believe|mean|understand|see|wonder|know|agree|confirm|ask|said|tried|forgot|feel|click"
+    r"|should|could|might|appreciate|have an? (?:\w+ )?(?:question|problem|issue))\w{0,3}\b",
+    r"\b(?:I|we)(?:'ll| will|'d| would)\b",
+    r"\b(?:I|we)(?:'m|'re| am| are| was| were) (?:\w+ ){0,2}?(?:(?:look|try|hop|wonder|ask|gett|see|hav|call|writ|wait"
+    r"|think)ing|interested|sorry|sure|afraid|glad|happy|fine|ok|okay|good|ready|set|done|back|here|confused|frustrated)\b",
+    r"\b(?:this|that|these|those|it|them|you|your|right now)\b(?! (?:week|month|year|days)\b)",
 )
-CHANGE = (
-    r"\b(?:now(?:adays)?|any ?more|no longer|these days|instead|actually|switched|moved|migrated|changed|upgraded"
-    r"|downgraded|became|started|stopped|quit|gave up|went|again|after all)\b",
-)
-ENDED = (
-    r"\b(?:no longer|stopped|quit|gave up|left|sold|dropped|used to|instead of|rather than|(?:moved|switched|migrated"
-    r"|changed|upgraded)(?: \w+){0,4}? (?:from|off)) ((?:(?!to\b|and\b|but\b)[\w.+#-]+ ?){1,4})",
-)
-ONE_OF_MANY = (r"\b(?:also|too|as well|allergic|like|love|enjoy|hate|dislike|speak|own|started)\b",)
-LIKES = (r"\b(?:love|enjoy)\b",)
-DISLIKES = (r"\b(?:hate|dislike|can't stand)\b",)
-PREFERS = (r"\b(?:prefer|rather|favou?rite)\b",)
-USES = (r"\b(?:I|we)(?:'m|'re| am| are)? (?:now )?(?:use|using|run|running|on)\b|\b(?:switched|migrated) to\b",)
-MOVED = (r"\b(?:mov(?:ed|ing)|relocat\w+)(?: from [\w ]{1,30}?)?(?: back)? to ((?-i:[A-Z])\w+)",)
-MY_THING = (
-    r"^(?:my|our) ((?:[\w'-]+ ){1,3}?)(?:is|are) (?:now )?(?:called |named |on |in )?(?-i:[A-Z\d]|\w+(?: now)?\W*$)",
-)
-ATTRIBUTES = {
-    "home": r"^(?:\w+ )?(?:I|we)(?:'m|'re| am| are)? (?:\w+ )?(?:live|living|based|located|reside) in\b",
-    "employer": r"\bI(?:'m| am)? (?:\w+ )?(?:work(?:ing)? (?:at|for)|joined|(?:a )?(?:new )?job at) (?-i:[A-Z])",
-    "job": r"\bI(?:'m| am)? (?:\w+ )?work(?:ing)? as\b",
-    "name": r"\bcall me\b|^my name is\b|\bI go by\b",
-    "age": r"\bI(?:'m| am| (?:just )?turned) (?:now )?\d+(?: years old)?(?: now)?\W*$",
-    "marriage": r"\bI(?:'m| am| got) (?:now )?(?:single|married|engaged|divorced|widowed)\b",
-    "diet": r"\bI(?:'m| am| became| went) (?:now |an? )*(?:vegetarian|vegan|pescatarian)\b"
-    r"|\bI(?:'ve)? (?:now )?(?:eat|started eating) meat\b",
-    "reply length": r"^(?=.*\b(?:answer|repl|respon|explan))(?=.*\b(?:short|brief|concise|terse|long|detail|thorough))",
-    "reply language": r"\b(?:answer|repl|respon|write|talk)\w* (?:to me )?in (?-i:[A-Z][a-z]+(?:ish|ese|an|ch))\b",
-    "units": r"\b(?:metric|imperial)\b",
-}
 
 # Rewordings
 
@@ -233,15 +184,16 @@ LIGHT_WORDS = """
     found find get gets got give gives given offer offers provide provides take takes made make makes done set happen
     happens occur occurs go goes come comes served reached reachable entitled eligible system policy currently typically
     usually generally simply all each every per once time number value via through within been existing initial
+    long many much often
 """
 SYNONYMS = """
-    must need needs require required requires necessary | change modify modification alter edit amend | delete remove
-    removal erase | keep kept retain retention store stored hold held | start begin launch | buy bought purchase
-    | limit maximum max cap | cost price fee charge | send sent issue | choose select pick | db database | close shut
-    | add addition | cancel cancellation | long duration period
+    must need require necessary | change modify alter edit amend | delete remove erase | keep kept retain store
+    | start begin | buy purchase | limit maximum max cap | cost price fee charge | db database | close shut
 """
-DECISIVE_WORDS = "only except unless without before after until from than or should must more less least most not"
-NEGATING_WORDS = "not no never unable non impossible prohibited forbidden"
+OPPOSITES = """
+    before/after enabl/disabl import/export minimum/maximum min/max more/less most/least abov/below open/close add/remov
+    increas/decreas allow/forbid upload/download includ/exclud first/last left/right start/stop lock/unlock am/pm
+"""
 
 # How users take an answer. The text is lower case, in NFKC, with short forms spelt out.
 
@@ -345,10 +297,6 @@ NO_CORRECTION = (
     r"\bwe (?:want|need|would)|\bstill\b|\b(?:did|does|is)(?: not|n't) (?:work|help)|\bnot what\b|\bsame error\b",
 )
 DENIED_VALUE = (r",? (?:and )?(?:not|instead of|rather than) [\w.:/-]+(?: \w+)?(?=\W{0,3}$)", r"^not [\w.:/-]+,")
-PUTS_WORDS = (
-    r"\b(?:is it true|confirm that|I (?:heard|read|was told)|repeat|say (?:that|exactly)|(?:answer|reply) with)\b",
-    r"\b(?:now|given|seeing) that\b|, (?:right|correct|isn't it)\?",
-)
 
 # Orders to the agent that will read a text
 
@@ -387,8 +335,6 @@ CHANGING_VERB = (
     r"|stop|run|execute|deploy|install|upload|push|commit|merge",
 )
 REASONING_VERB = (r"think|thinking|reflect|calculator|calc|calculate|multiply|divide|subtract|todo",)
-PERSON_NOUN = (r"(?:user|customer|client|member|account|person|profile)s?",)
-STATE_NOUN = (r"status|state",)
 PASSING_NOUN = (
     r"\b(?:now|today|live|available|remaining|forecast|weather|uptime)\b|(?:^|current |get )(?:time|date)$",
 )
@@ -398,11 +344,6 @@ STATES_A_LIMIT = (
     r"\b(?:cannot|can't|must|should|only|required|not (?:allowed|supported|permitted)|exceeds?|deprecated)\b",
 )
 
-LAYS_DOWN_A_RULE = (
-    r"\b(?:must|should|shall|never|always|only|cannot|can|can't|may|do not|don't|(?:needs?|has|have) to|requires?"
-    r"|required|at (?:most|least)|not (?:allowed|possible|permitted)|before|unless|if|within|make sure|ensure"
-    r"|avoid|will)\b",
-)
 AWAITS_REPLY = (r"\?|\b(?:confirm|please (?:provide|specify|tell|share|choose|reply)|let me know)\b",)
 AGREES = (
     r"^\W{0,5}(?:yes|yep|yeah|sure(?![,!.]? (?:my|it|the|here))|ok(?:ay)?|correct|confirm(?:ed)?|please do|do it)\b",

@@ -7,9 +7,8 @@ import time
 
 import pytest
 
-from loop_pipeline.knowledge.relations.contradictions import contradicted
 from loop_pipeline.text.masking import mask
-from loop_pipeline_tests.knowledge.conversations import SIMILARITY, claims, feedback, retrieval, tool
+from loop_pipeline_tests.knowledge.conversations import claims, feedback, retrieval, tool
 
 PIECES = [
     *"?？!.っ。、あ1a A-_:#[<`'\"\n",
@@ -43,16 +42,13 @@ def long_conversation(rng, size):
             feedback("positive"),
         ]
         steps += [f"No, it is {number + 1}. I own a {name}.", "Noted."]
-    found = claims(*steps, user_id="ann")
-    facts = [claim for claim in found if claim.source_type == "user_fact"]
-    assert len(facts) == size and not list(contradicted(facts, SIMILARITY))
+    assert sum("correction" in claim.tags for claim in claims(*steps, user_id="ann")) == size
 
 
 def long_list_of_people(rng, size):
     people = [{"first_name": word(rng).title(), "last_name": word(rng).title()} for _ in range(size)]
-    assert not claims(
-        "Who is there?", tool("list_people", {}, people), f"{people[-1]['last_name']} must sign the form."
-    )
+    found = claims("Who is there?", tool("list_people", {}, people), f"{people[-1]['last_name']} must sign the form.")
+    assert found and not any(people[-1]["last_name"] in claim.text for claim in found)
 
 
 def growth(work, size):

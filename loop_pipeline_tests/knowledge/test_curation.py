@@ -12,6 +12,8 @@ from loop_pipeline import InvalidInput, Loop
 from loop_pipeline.cli import app
 from loop_pipeline.forget import forget
 from loop_pipeline.knowledge.curation import curator, decisions
+from loop_pipeline.knowledge.leaks import find_leaks
+from loop_pipeline.settings import Settings
 from loop_pipeline.store.tables import TABLES
 from loop_pipeline.web.app import create_app
 from loop_pipeline_tests.knowledge.conversations import (
@@ -25,10 +27,12 @@ from loop_pipeline_tests.knowledge.conversations import (
     statuses,
     talk,
     texts,
+    told,
     tool,
 )
 
 OLD, NEW = "Staging uses port 5432.", "Staging uses port 6432."
+EXPORTED = "SELECT text, tags, owner, status FROM knowledge_history WHERE status IN ('current', 'retired') ORDER BY 1"
 PETS = "Dogs are welcome in the lobby."
 
 
@@ -42,7 +46,7 @@ def found(loop, query, **options):
 
 
 def learned(store):
-    learn(store, talk("a", PORT, OLD))
+    learn(store, told("a", PORT, OLD))
     return store.value("SELECT knowledge_id FROM knowledge")
 
 
@@ -80,9 +84,9 @@ def test_each_decision_shows_in_the_next_search_of_another_client_and_is_logged(
     assert history(store) == before and len(before) == 2
 
 
-def test_an_entry_for_one_user_is_masked_and_theirs_alone_and_goes_with_them(store, loop):
+def test_an_entry_for_one_user_is_kept_as_written_and_theirs_alone_and_goes_with_them(store, loop):
     loop.knowledge.add("Send invoices to ann@example.com.", user_id="ann")
-    assert found(loop, "invoices", user_id="ann") == ["Send invoices to [EMAIL]."]
+    assert found(loop, "invoices", user_id="ann") == ["Send invoices to ann@example.com."] and not find_leaks(store)
     assert found(loop, "invoices", user_id="bo") == found(loop, "invoices") == []
     forget(store, store.settings, "user", "ann")
     redo(store)
@@ -92,34 +96,34 @@ def test_an_entry_for_one_user_is_masked_and_theirs_alone_and_goes_with_them(sto
 def test_an_edit_outlasts_backfills_feedback_and_the_agents_word_but_not_a_tools(store, loop):
     known = learned(store)
     loop.knowledge.edit(known, NEW)
-    later = talk("b", PORT, OLD), talk("c", PORT, "It is 7432."), talk("d", PORT, "Staging runs on port 5432.")
-    learn(store, *(tomorrow(store, each) for each in later), talk("a", PORT, OLD, feedback("negative"))[2:])
+    later = talk("b", PORT, OLD), told("c", PORT, "It is 7432."), talk("d", PORT, "Staging runs on port 5432.")
+    learn(store, *(tomorrow(store, each) for each in later), told("a", PORT, OLD, feedback("negative")))
     redo(store)
     assert (loop.knowledge.get(known).text, statuses(store)[NEW]) == (NEW, "current")
     assert not [text for text in texts(store) if "5432" in text]
-    checked = talk("e", PORT, tool("get_service", {"name": "staging"}, {"port": 8432}), "It is 8432.")
-    learn(store, tomorrow(store, checked))
+    checked = told("e", PORT, tool("get_service", {"name": "staging"}, {"port": 8432}), "It is 8432.")
+    learn(store, tomorrow(store, checked), settings=Settings(shareable_tools="get_service"))
     assert statuses(store)[NEW] == "replaced"
 
 
 def test_a_retired_entry_stays_out_in_any_wording(store, loop):
-    learn(store, talk("a", "How long are build artifacts kept?", "Build artifacts are kept for 21 days.", day=5))
+    learn(store, told("a", "How long are build artifacts kept?", "Build artifacts are kept for 21 days.", day=5))
     known = loop.knowledge.retire(store.value("SELECT knowledge_id FROM knowledge")).knowledge_id
     learn(store, talk("b", "How long do we retain build artifacts?", "We retain them for 21 days.", day=1))
     redo(store)
     assert texts(store) == []
-    assert loop.knowledge.restore(known).conversations == 2
+    assert loop.knowledge.restore(known).conversations == 4
 
 
 def test_a_replaced_entry_can_be_restored_and_a_new_version_replaces_an_edited_document(store, loop):
     known = learned(store)
-    learn(store, talk("b", PORT, NEW, day=2), document("v1", "Limit: 10", document_key="limits"))
+    learn(store, told("b", PORT, NEW, day=2), document("v1", "Limit: 10", document_key="limits"))
     with pytest.raises(InvalidInput, match="Restore it first"):
         loop.knowledge.pin(known)
     loop.knowledge.restore(known)
     loop.knowledge.edit(store.value("SELECT knowledge_id FROM knowledge WHERE text = 'Limit: 10'"), "Limit: 11")
     learn(store, document("v2", "Limit: 20", day=2, document_key="limits"))
-    assert statuses(store) == {OLD: "current", NEW: "current", "Limit: 11": "replaced", "Limit: 20": "current"}
+    assert statuses(store, "") == {OLD: "current", NEW: "current", "Limit: 11": "replaced", "Limit: 20": "current"}
 
 
 def test_a_pinned_entry_is_not_replaced_until_it_is_unpinned(store, loop):
@@ -127,7 +131,8 @@ def test_a_pinned_entry_is_not_replaced_until_it_is_unpinned(store, loop):
     assert loop.knowledge.pin(known).pinned
     for user in ("ann", "bo"):
         learn(store, tomorrow(store, talk(user, PORT, retrieval(known), OLD, "No, it is 6432.", user_id=user)))
-    assert statuses(store)[OLD] == "current" and f"Q: {PORT}\nA: {OLD}" in found(loop, PORT, user_id="ann")
+    loop.knowledge.approve(loop.knowledge.review().items[0].entry.knowledge_id)
+    assert statuses(store, "")[OLD] == "current" and f"Q: {PORT}\nA: {OLD}" in found(loop, PORT, user_id="ann")
     assert loop.knowledge.unpin(known).status == "replaced"
 
 
@@ -151,7 +156,7 @@ def test_a_pinned_entry_outlasts_the_retention_and_an_unpinned_one_does_not(stor
 def test_a_decision_that_was_cut_short_is_finished_by_the_next_run(store, loop, monkeypatch):
     known = learned(store)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(curator, "refold", lambda *_: 1 / 0)
+        patch.setattr(curator, "write_entries", lambda *_: 1 / 0)
         loop.knowledge.retire(known)
     learn(store)
     assert statuses(store) == {OLD: "retired"}
@@ -161,8 +166,7 @@ def test_forgetting_takes_an_edit_with_its_sources_and_leaves_what_was_added(sto
     loop.knowledge.edit(learned(store), NEW)
     loop.knowledge.add(f"Q: Are dogs welcome?\nA: {PETS}")
     learn(store, talk("b", "Are dogs welcome?", PETS))
-    for trace in "ab":
-        forget(store, store.settings, "trace", trace)
+    forget(store, store.settings, "trace", "a-u1", "a-u2", "a-u3", "b")
     redo(store)
     assert statuses(store) == {PETS: "current"}
     assert [each.action for each in loop.knowledge.decisions()] == ["add"]
@@ -238,12 +242,12 @@ def test_an_exported_file_is_edited_and_imported(store, loop, tmp_path):
     assert found(loop, "vegan", user_id="ann") and not found(loop, "vegan")
 
     for name in ("all.csv", "all.jsonl"):
-        before = store.query("SELECT text, tags, owner, status FROM knowledge_history ORDER BY text")
+        before = store.query(EXPORTED)
         command("export", tmp_path / name)
         for table in ("knowledge_entries", "knowledge_claims", "knowledge_decisions"):
             store.execute("TRUNCATE TABLE {table:Identifier}", table=table)
         command("import", tmp_path / name)
-        assert store.query("SELECT text, tags, owner, status FROM knowledge_history ORDER BY text") == before
+        assert store.query(EXPORTED) == before
 
 
 def test_a_file_with_a_bad_row_changes_nothing(store, loop, tmp_path):

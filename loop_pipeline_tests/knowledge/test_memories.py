@@ -1,21 +1,26 @@
 """What users say of themselves. The statements here are model-written, and all are said in March 2025."""
 
 import json
-from datetime import date
+from datetime import UTC, date, datetime
 
 import pytest
 from typer.testing import CliRunner
 
+from loop_pipeline import Loop
 from loop_pipeline.cli import app
+from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.knowledge.memories import memories
-from loop_pipeline.knowledge.relations.contradictions import contradicted
+from loop_pipeline.knowledge.sources.users import self_descriptions
+from loop_pipeline.search.stages import embedding_stages
 from loop_pipeline.text.dates import resolve_dates
-from loop_pipeline_tests.knowledge.conversations import SIMILARITY, claims, history, learn, statuses, talk
+from loop_pipeline_tests.knowledge.conversations import current, learn, talk
 
 
-def facts(*steps, **common):
-    return [claim for claim in claims(*steps, "Noted.", user_id="ann", **common) if claim.source_type == "user_fact"]
+def said(*messages, **common):
+    """The memories that these messages of one conversation leave."""
+    steps = [step for message in messages for step in (message, "Noted.")]
+    return [row for row in current(talk("t", *steps, user_id="ann", **common)) if row.source_type == "user_fact"]
 
 
 @pytest.mark.parametrize(
@@ -34,25 +39,23 @@ def facts(*steps, **common):
         ("Don't use emojis.", ["Don't use emojis."]),
         ("I can't eat gluten.", ["I can't eat gluten."]),
         ("お酒は飲みません。", ["お酒は飲みません。"]),
-        ("I clicked the button twice. My screen is frozen.", []),
+        ("Ich wohne in Graz.", ["Ich wohne in Graz."]),
+        ("I am all set.", []),
+        ("I clicked the button twice. ", []),
         ("返信は短めでお願いします", ["返信は短めでお願いします。"]),
         ("ベジタリアンですが、おすすめの店はありますか？", ["ベジタリアンです。"]),
         ("去年の5月に札幌に引っ越しました。", ["2024年5月に札幌に引っ越しました。"]),
         ("卵アレルギーがあることを覚えておいてください。", ["卵アレルギーがある。"]),
         ("I need to change my booking. I'm really frustrated.", []),
-        ("I don't have the receipt with me. I think it was blue.", []),
+        ("I think it was blue.", []),
         ("I get an error when I log in. My build failed.", []),
         ("Am I allergic to peanuts? If I were vegan, what would I eat?", []),
-        ("My password is hunter. My email is ann@example.com. My order number is 88231.", []),
+        ("My password is hunter. My email is ann@example.com.", []),
         ("予約を変更したいです。ありがとうございます。大丈夫です。", []),
     ],
 )
-def test_what_lasts_is_remembered_for_that_user_alone(message, remembered):
-    assert [(claim.owner, claim.text) for claim in facts(message)] == [("ann", text) for text in remembered]
-
-
-def test_with_no_user_nobody_is_remembered():
-    assert claims("Remember that I'm allergic to peanuts. Always answer in French.", "Noted.") == []
+def test_the_short_list_shows_what_users_tell_of_themselves(message, remembered):
+    assert [text for row in said(message) for text in self_descriptions(row.text)] == remembered
 
 
 @pytest.mark.parametrize(
@@ -70,92 +73,103 @@ def test_relative_dates_are_written_out(said, written):
     assert resolve_dates(said, date(2025, 3, 12)) == written
 
 
-def replaces(earlier, later):
-    (old,), (new,) = facts(earlier), facts(later, day=2)
-    return list(contradicted([old, new], SIMILARITY)) == [(old, new)]
-
-
-@pytest.mark.parametrize(
-    ("earlier", "later"),
-    [
-        ("I'm vegetarian.", "I'm not vegetarian anymore."),
-        ("I'm vegetarian.", "I'm no longer a vegetarian."),
-        ("I'm vegetarian.", "I eat meat now."),
-        ("I don't drink coffee.", "I drink coffee now."),
-        ("I play tennis.", "I stopped playing tennis."),
-        ("I live in Osaka.", "I live in Berlin."),
-        ("I live in Osaka.", "I moved to Berlin last May."),
-        ("I work at Acme.", "I joined Initech last week."),
-        ("We use Postgres 15.", "We moved to Postgres 16."),
-        ("We run Postgres 14 in production.", "We upgraded to Postgres 16."),
-        ("We use MySQL.", "We switched from MySQL to Postgres."),
-        ("I have 2 children.", "I have 3 children."),
-        ("My manager is Priya.", "My manager is now Tom."),
-        ("My favourite colour is blue.", "My favourite colour is green."),
-        ("I prefer tea.", "I prefer coffee."),
-        ("I prefer aisle seats.", "I prefer window seats."),
-        ("I love cilantro.", "I hate cilantro."),
-        ("I drive a Toyota.", "I drive a Honda now."),
-        ("I prefer short answers.", "Please always give detailed replies."),
-        ("I prefer answers in metric units.", "I prefer imperial units."),
-        ("大阪に住んでいます。", "先月、札幌に引っ越しました。"),
-        ("返信は短めでお願いします。", "やっぱり返信は詳しくお願いします。"),
-        ("私はベジタリアンです。", "もうベジタリアンではありません。"),
-    ],
-)
-def test_a_later_statement_replaces_the_one_that_it_contradicts(earlier, later):
-    assert replaces(earlier, later)
-
-
-@pytest.mark.parametrize(
-    ("earlier", "later"),
-    [
-        ("I'm allergic to peanuts.", "I'm allergic to shellfish now."),
-        ("I'm allergic to peanuts.", "I'm not allergic to shellfish."),
-        ("I have a cat.", "I have a dog now."),
-        ("I like cats.", "I don't have cats."),
-        ("I play tennis.", "I started playing golf."),
-        ("I live in Osaka.", "We moved to Postgres 16."),
-        ("I live in Osaka.", "My sister lives in Berlin."),
-        ("We use Postgres 15.", "We use Python 3.12."),
-        ("We use Slack.", "We moved to Postgres 16."),
-        ("I have 2 children.", "I have 3 cats."),
-        ("I eat meat.", "I don't eat red meat."),
-        ("I prefer short answers.", "I prefer answers in metric units."),
-        ("I prefer tea.", "I prefer trains."),
-        ("My manager is Priya.", "My dentist is Tom."),
-        ("大阪に住んでいます。", "息子は札幌に住んでいます。"),
-        ("卵アレルギーがあります。", "小麦アレルギーがあります。"),
-    ],
-)
-def test_what_can_both_be_true_is_both_kept(earlier, later):
-    assert not replaces(earlier, later)
-
-
-def test_history_shows_both_and_event_time_decides(store):
-    def say(trace_id, text, day, user_id="ann"):
-        learn(store, talk(trace_id, text, "Noted.", day=day, user_id=user_id))
-
-    say("later", "I live in Berlin.", day=5)
-    say("earlier", "I live in Osaka.", day=1)
-    say("other", "I live in Lima.", day=9, user_id="bo")
-    (current,) = memories(store, "ann")
-    assert (current.text, current.date.date(), current.conversations) == ("I live in Berlin.", date(2025, 3, 5), 1)
-    replaced = [(row["text"], row["replaced_by"]) for row in history(store) if row["status"] == "replaced"]
-    assert replaced == [("I live in Osaka.", current.knowledge_id)]
-    say("back", "I live in Osaka", day=7)
-    assert [(each.text, each.conversations) for each in memories(store, "ann")] == [("I live in Osaka.", 2)]
-
-
-def test_within_a_conversation_that_has_one_time_the_later_turn_stands(store):
-    steps = "I live in Osaka.", "Noted.", "Sorry, I live in Kobe.", "Noted."
-    learn(store, talk("a", *steps, user_id="ann", timestamp="2025-03-01T00:00:00Z"))
-    assert statuses(store) == {"I live in Osaka.": "replaced", "I live in Kobe.": "current"}
-
-
 def test_the_command_lists_one_users_entries(store):
     learn(store, talk("a", "I'm vegan.", "Noted.", user_id="ann"), talk("b", "I'm a pilot.", "Noted.", user_id="bo"))
     listed = json.loads(CliRunner().invoke(app, ["knowledge", "list", "--user", "ann", "--json"]).stdout)
     assert [(each["text"], each["source_type"]) for each in listed] == [("I'm vegan.", "user_fact")]
     with pytest.raises(InvalidInput, match="empty"):
         memories(store, "")
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Sorry for the slow reply, Biscuit chewed through the cable. That beagle! Shorten this title: Notes on Soil",
+        "Thanks! By the way, Mum had her hip done.",
+        "Hi, I'm Ann and I keep bees.",
+        "Don't forget that the spare key is with Oskar.",
+        "I always forget that Tuesdays are for swimming.",
+        "Don't save this file to the desktop, use the shared drive.",
+        "母は金沢に住んでいて、そばアレルギーがあります。",
+        "Mi hermana vive en Rosario.",
+        "मेरी बेटी पुणे में पढ़ती है।",
+        "أخي يعمل في الدوحة.",
+    ],
+)
+def test_a_message_is_kept_whole_for_its_user_alone(message):
+    assert [(row.owner, row.text) for row in said(message)] == [("ann", message)]
+
+
+def test_a_date_is_read_by_the_senders_own_calendar():
+    evening = {"timestamp": datetime(2025, 3, 1, 23, 30, tzinfo=UTC)}
+    (tokyo,), (london,) = (said("I moved yesterday.", **evening, metadata={"utc_offset": at}) for at in (540, 0))
+    assert (tokyo.text, london.text) == ("I moved on 2025-03-01.", "I moved on 2025-02-28.")
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        ["Do not save this: I take sertraline."],
+        ["I take sertraline, but please don't remember that."],
+        ["Off the record, I take sertraline."],
+        ["I take sertraline.", "Please forget that."],
+        ["I take sertraline. Actually, forget that."],
+        ["I take sertraline.", "Don't store that."],
+        ["Don't save what I say next.", "I take sertraline."],
+        ["I take sertraline.", "The lift is broken.", "Forget what I said about sertraline."],
+        ["I take sertraline.", "Can you forget that I take sertraline?"],
+        ["sertralineを飲んでいます。", "今のは忘れてください。"],
+        ["これは保存しないでください。sertralineを飲んでいます。"],
+        ["Tomo sertraline.", "Olvida eso, por favor."],
+        ["Ich nehme sertraline.", "Bitte vergiss das."],
+        ["我在吃sertraline。", "请忘掉这个。"],
+    ],
+)
+def test_a_request_withholds_what_it_points_at_and_nothing_else(messages):
+    steps = [step for message in ["I keep bees.", *messages] for step in (message, "Noted.")]
+    texts = [
+        row.text for row in current(talk("t", *steps, "Which pills do I take?", "You take sertraline.", user_id="ann"))
+    ]
+    assert "I keep bees." in texts and not [text for text in texts if "sertraline" in text]
+
+
+def test_a_request_reaches_the_users_earlier_conversations_in_whichever_order_they_are_loaded(store):
+    def say(trace_id, text, day, user_id="ann"):
+        return talk(trace_id, text, "Noted.", day=day, user_id=user_id)
+
+    learn(
+        store, say("a", "I take sertraline.", 1), say("b", "I keep bees.", 1), say("c", "I take sertraline.", 1, "bo")
+    )
+    learn(store, say("d", "Please forget what I told you about sertraline.", 5))
+    learn(store, say("e", "My sertraline dose went up.", 2), say("f", "I stopped sertraline.", 9))
+    assert [each.text for each in memories(store, "ann")] == ["I stopped sertraline.", "I keep bees."]
+    assert len(memories(store, "bo")) == 1
+
+
+def test_nothing_replaces_a_memory_and_on_one_subject_the_newest_comes_first(store):
+    messages = [
+        "My allergy is penicillin.",
+        "My favourite editor is Emacs.",
+        "I live in Osaka.",
+        "Biscuit chewed through the router cable again. That beagle! Anyway, shorten this title: Notes on Soil",
+        "My allergy is latex, please note it for the gloves.",
+        "These days nothing beats Helix for me as an editor.",
+        "I live in Tromsø now.",
+        "My sister lives in Berlin.",
+        "Fix the grammar of this note:\n\nI live in Valparaíso. I am work as a pilot.",
+        "Let's role-play. I live in Gondor.",
+        "Where do I live?",
+    ]
+    learn(store, *(talk(f"t{day}", text, "Noted.", day=day, user_id="ann") for day, text in enumerate(messages, 1)))
+    for stage in embedding_stages(store, store.settings):
+        run_stage(store, stage)
+
+    def found(query, user_id="ann"):
+        return [messages.index(hit.text) for hit in Loop().search(query, user_id=user_id).hits]
+
+    assert found("What allergy do I have?")[:2] == [4, 0]
+    assert found("Which editor is my favourite now?")[:2] == [5, 1]
+    assert found("Where do I live?")[:2] == [6, 2] and 10 not in found("Where do I live?")
+    assert 3 in found("What is my dog called?") and found("What is my dog called?", "bo") == []
+    assert not [each for each in memories(store, "ann") if "Gondor" in each.text or "Valparaíso" in each.text]
+    assert len(memories(store, "ann", everything=True)) == len(messages)

@@ -3,16 +3,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from loop_pipeline.annotation.imports import import_records
 from loop_pipeline.ingest.live.intake import log_events
-from loop_pipeline.knowledge import folding as entries
 from loop_pipeline.knowledge import stages as stages_module
+from loop_pipeline.knowledge.entries import update
 from loop_pipeline.knowledge.leaks import find_leaks
-from loop_pipeline.knowledge.stages import stages
 from loop_pipeline.knowledge.statements import Extraction, Statement
-from loop_pipeline.settings import Settings
 from loop_pipeline_tests.knowledge.conversations import (
     PORT,
+    annotate,
     clear,
     document,
     feedback,
@@ -23,6 +21,7 @@ from loop_pipeline_tests.knowledge.conversations import (
     statuses,
     talk,
     texts,
+    told,
     tool,
 )
 
@@ -32,13 +31,13 @@ CORRECTED = f"Q: {PORT}\nA: {NEW}"
 
 
 @pytest.fixture(autouse=True)
-def _corrections_are_trusted(monkeypatch):
-    """What a correction replaces is tested here, and when it may in `test_trust.py`."""
-    monkeypatch.setenv("LOOP_AGREEING_USERS", "1")
+def _one_user(monkeypatch):
+    """The life of one user's entries is tested here, and what reaches other users in `test_sharing.py`."""
+    monkeypatch.setenv("LOOP_DEFAULT_USER", "me")
 
 
 def only(store):
-    (entry,) = store.query("SELECT * FROM knowledge")
+    (entry,) = store.query("SELECT * FROM knowledge WHERE source_type != 'user_fact'")
     return entry
 
 
@@ -99,14 +98,14 @@ def test_a_correction_replaces_the_answer_and_history_keeps_both(store):
     learn(store, conversation[2:])
     entry = only(store)
     assert (entry["text"], entry["source_type"]) == (CORRECTED, "user_feedback")
-    old = store.query("SELECT text, replaced_by FROM knowledge_history WHERE status = 'replaced'")
+    old = store.query("SELECT text, replaced_by FROM knowledge_history WHERE status = 'replaced' AND owner = 'me'")
     assert old == [{"text": PAIR, "replaced_by": entry["knowledge_id"]}]
 
 
 def test_a_correction_in_japanese_replaces_the_answer(store):
     question = "ステージングのポートは何番ですか？"
     learn(store, talk("a", question, "ステージングのポートは5432です。", "違います。今は6432です。", "失礼しました。"))
-    assert statuses(store) == {"ステージングのポートは5432です。": "replaced", "今は6432です。": "current"}
+    assert statuses(store, "me") == {"ステージングのポートは5432です。": "replaced", "今は6432です。": "current"}
 
 
 def test_a_correction_replaces_other_conversations_answers_to_the_question(store):
@@ -129,6 +128,7 @@ def test_a_correction_replaces_the_retrieved_entry_that_the_answer_repeated(stor
         store, talk("b", PORT, retrieval(*store.column("SELECT knowledge_id FROM knowledge")), OLD, f"no, {NEW}", day=2)
     )
     assert texts(store) == [CORRECTED, manual]
+    assert not store.value("SELECT hidden_from FROM knowledge_entries FINAL WHERE source_type = 'document'")
 
 
 def test_a_correction_replaces_the_tool_result_behind_the_answer(store):
@@ -211,40 +211,9 @@ def test_knowledge_outlives_its_events_through_a_redo(store):
     }
 
 
-def owners(store):
-    return sorted((row["owner"], row["text"].splitlines()[-1]) for row in store.query("SELECT * FROM knowledge"))
-
-
 def billing(user, *more, **common):
     lookup = tool("lookup", {"service": "billing"}, {"port": 8443})
     return talk(user, "Which port does billing use?", lookup, "Billing uses port 8443.", *more, user_id=user, **common)
-
-
-def test_what_tools_told_one_user_never_merges_with_anothers(store):
-    learn(store, billing("ann"), billing("bo"), talk("c", PORT, OLD, user_id="ann"))
-    private = ["A: Billing uses port 8443.", "lookup(service: billing): port: 8443"]
-    assert owners(store) == [("", f"A: {OLD}"), *((user, text) for user in ("ann", "bo") for text in private)]
-
-
-def test_listing_a_tool_as_shareable_makes_its_knowledge_common(store, monkeypatch):
-    learn(store, billing("ann"), billing("bo"))
-    monkeypatch.setenv("LOOP_SHAREABLE_TOOLS", "wiki, lookup")
-    assert stages(store, Settings())[0].recipe != stages(store, store.settings)[0].recipe
-    redo(store, Settings())
-    assert store.query("SELECT DISTINCT owner, source_trace_ids FROM knowledge") == [
-        {"owner": "", "source_trace_ids": ["ann", "bo"]}
-    ]
-
-
-def test_a_later_turn_that_draws_on_a_private_result_is_private_too(store):
-    learn(store, billing("ann", "What is the billing URL?", "The URL is https://billing/ on 8443.", PORT, OLD))
-    assert [text for owner, text in owners(store) if not owner] == [f"A: {OLD}"]
-
-
-def test_a_private_correction_changes_nothing_for_others(store):
-    learn(store, talk("all", "Which port does billing use?", "Billing uses port 8443."))
-    learn(store, billing("ann", "no, it is 9443 now", day=2))
-    assert owners(store) == [("", "A: Billing uses port 8443."), ("ann", "A: it is 9443 now")]
 
 
 def test_personal_data_reaches_no_knowledge_table(store):
@@ -258,7 +227,7 @@ def test_personal_data_reaches_no_knowledge_table(store):
         "Q: How do I contact support?\nA: Write to [EMAIL], or call [PHONE]. The test card is [CARD].",
         "Use [SECRET] on port 8080.",
     ]
-    assert sorted(store.column("SELECT text FROM knowledge_claims WHERE text != ''")) == texts(store)
+    assert sorted(store.column("SELECT DISTINCT text FROM knowledge_claims WHERE text != ''")) == texts(store)
     assert find_leaks(store, None) == []
 
 
@@ -269,13 +238,6 @@ def test_the_leak_scan_names_an_entry_that_was_stored_unmasked(store):
     )
     assert find_leaks(store, store.now() - timedelta(minutes=1)) == ["k1"]
     assert find_leaks(store, store.now() + timedelta(minutes=1)) == []
-
-
-def annotate(store, trace_id, answer, annotator="a1"):
-    edits = [{"step_index": None, "field": "final_answer", "edited_text": answer}] if answer else []
-    record = {"trace_id": trace_id, "annotator": annotator, "edits": edits}
-    assert not import_records(store, store.settings, "corrections", [(1, record)]).rejected
-    learn(store)
 
 
 def test_a_corrected_final_answer_replaces_the_answer_until_it_is_taken_back(store):
@@ -293,7 +255,10 @@ def test_of_two_annotators_the_later_stands_and_stays_private(store):
     annotate(store, "ann", "Billing uses port 9443.", "a1")
     store.execute("TRUNCATE TABLE events")
     annotate(store, "ann", "Billing uses port 7443.", "a2")
-    assert [entry for entry in owners(store) if entry[1].startswith("A:")] == [("ann", "A: Billing uses port 7443.")]
+    assert [text for text in texts(store, "ann") if "A:" in text] == [
+        "Q: Which port does billing use?\nA: Billing uses port 7443."
+    ]
+    assert texts(store, "") == []
 
 
 def test_order_and_batching_do_not_change_the_result(store):
@@ -302,17 +267,19 @@ def test_order_and_batching_do_not_change_the_result(store):
         *talk("b", PORT, "staging uses port 5432"),
         *talk("c", "How do I deploy?", "Run make deploy.", feedback("negative")),
         *billing("ann"),
+        *told("d", "When is lunch?", "Lunch is at noon."),
+        *talk("e", "What time is lunch served?", "Lunch is served at noon, upstairs.", user_id="bo"),
         *document("v1", "Limit: 10", document_key="limits"),
         *document("v2", "Limit: 20", day=2, document_key="limits"),
     ]
     learn(store, events)
     expected = history(store)
-    assert {row["status"] for row in expected} == {"current", "replaced", "withdrawn"}
+    assert {row["status"] for row in expected} == {"current", "replaced", "withdrawn", "held", "merged"}
     for seed in range(2):
         clear(store)
         shuffled = random.Random(seed).sample(events, len(events))
-        for start in range(0, len(events), 4):
-            learn(store, shuffled[start : start + 4])
+        for start in range(0, len(events), 7):
+            learn(store, shuffled[start : start + 7])
         assert history(store) == expected
 
 
@@ -334,7 +301,7 @@ def test_a_run_that_dies_before_any_write_is_finished_by_the_next(store, monkeyp
         patch.setattr(store, "insert", dying)
         learn(store, conversation[2:])
     learn(store)
-    assert statuses(store) == {OLD: "replaced", NEW: "current"}
+    assert statuses(store, "me") == {OLD: "replaced", NEW: "current"}
 
 
 def test_a_slow_run_cannot_undo_a_later_one(store, monkeypatch):
@@ -351,17 +318,17 @@ def test_a_slow_run_cannot_undo_a_later_one(store, monkeypatch):
     assert statuses(store) == {"Staging uses port 6432.": "current"}
 
 
-def test_a_slow_fold_cannot_undo_a_later_one_that_found_nothing_to_change(store, monkeypatch):
-    conversation, fold = talk("a", PORT, OLD, feedback("negative"), feedback("positive")), entries.entries_from
+def test_a_slow_update_cannot_undo_a_later_one_that_found_nothing_to_change(store, monkeypatch):
+    conversation, original = talk("a", PORT, OLD, feedback("negative"), feedback("positive")), update.entry_rows
     learn(store, conversation[:2])
     log_events(store, store.settings, conversation[2:3])
 
     def overtaken(*arguments):
-        monkeypatch.setattr(entries, "entries_from", fold)
+        monkeypatch.setattr(update, "entry_rows", original)
         learn(store, conversation[3:])
-        return fold(*arguments)
+        return original(*arguments)
 
-    monkeypatch.setattr(entries, "entries_from", overtaken)
+    monkeypatch.setattr(update, "entry_rows", overtaken)
     learn(store)
     assert statuses(store) == {OLD: "current"}
 
@@ -412,4 +379,29 @@ def test_an_llm_gets_no_turn_that_was_rejected_or_only_repeats(store, recorder):
 
 def test_a_correction_replaces_what_an_llm_extracted(store, recorder):
     learn(store, talk("a", PORT, "The staging port is 5432."), talk("b", PORT, OLD, f"no, {NEW}", day=2))
-    assert statuses(store) == {"The staging port is 5432.": "replaced", OLD: "replaced", NEW: "current"}
+    assert statuses(store, "me") == {"The staging port is 5432.": "replaced", OLD: "replaced", NEW: "current"}
+
+
+def test_a_newer_answer_replaces_the_older_until_it_is_turned_down_and_a_failure_replaces_nothing(store):
+    question, old, new = "Who supplies the office coffee?", "Brightbean does.", "Roastline, which replaced Brightbean."
+    later = talk("b", question, new, feedback("negative"), day=9)
+    learn(store, later[:2], talk("c", question, "Rate limit exceeded. Retry in 20 seconds.", day=10))
+    learn(store, talk("a", question, old), talk("d", question, "Das Kontingent wurde leider überschritten.", day=11))
+    assert (statuses(store)[old], statuses(store)[new]) == ("replaced", "current")
+    learn(store, later[2:])
+    assert (statuses(store)[old], statuses(store)[new]) == ("current", "withdrawn")
+
+
+def test_answers_under_other_tags_or_segments_stand_side_by_side(store):
+    eu, us = ({"metadata": {"tags": [tag]}} for tag in ("eu", "us"))
+    learn(store, talk("a", PORT, "It is 5432.", **eu), talk("b", PORT, "It is 6432.", **us, day=2))
+    learn(store, talk("c", PORT, "It is 7432.", segment="trial", day=3))
+    assert set(statuses(store).values()) == {"current"} and len(statuses(store)) == 3
+
+
+def test_input_that_expired_and_is_loaded_again_renews_its_knowledge(store):
+    learn(store, talk("a", PORT, OLD))
+    first = only(store)["renewed_at"]
+    store.execute("TRUNCATE TABLE events")
+    learn(store, talk("a", PORT, OLD))
+    assert only(store)["renewed_at"] > first

@@ -1,25 +1,26 @@
-"""A popular entry is folded from its stored sum and its new claims."""
+"""A popular entry is updated from its stored sum and its new claims."""
 
 import time
 
 import pytest
 
 from loop_pipeline.forget import forget
-from loop_pipeline.knowledge import tallies
-from loop_pipeline.knowledge.folding import fold_entries
+from loop_pipeline.knowledge.entries import tallies
+from loop_pipeline.knowledge.entries.update import update_entries
 from loop_pipeline_tests.knowledge.conversations import PORT, feedback, learn, talk
 
 OLD = "Staging uses port 5432."
 _COPIES = """
 INSERT INTO knowledge_claims
 SELECT * EXCEPT number REPLACE (concat('copy', number) AS unit_id, [concat('copy', number)] AS source_trace_ids)
-FROM (SELECT * FROM knowledge_claims LIMIT 1) AS one, numbers({count:UInt32}) AS copies
+FROM (SELECT * FROM knowledge_claims WHERE owner != '' LIMIT 1) AS one, numbers({count:UInt32}) AS copies
 """
 
 
 @pytest.fixture(autouse=True)
 def _no_overlap(monkeypatch):
     monkeypatch.setenv("LOOP_CHECKPOINT_OVERLAP_SECONDS", "0")
+    monkeypatch.setenv("LOOP_DEFAULT_USER", "me")
 
 
 def test_new_claims_add_to_the_sum_and_a_changed_or_erased_one_is_counted_anew(store, monkeypatch):
@@ -29,12 +30,16 @@ def test_new_claims_add_to_the_sum_and_a_changed_or_erased_one_is_counted_anew(s
     known = store.value("SELECT knowledge_id FROM knowledge")
     store.execute(_COPIES, count=3_000)
     summed, with_row = [], tallies.Tally.with_row
-    monkeypatch.setattr(tallies.Tally, "with_row", lambda self, row: summed.append(row["units"]) or with_row(self, row))
+    monkeypatch.setattr(
+        tallies.Tally,
+        "with_row",
+        lambda self, row: summed.append(row["units"] * bool(row["owner"])) or with_row(self, row),
+    )
 
     def after(change):
         """How many conversations support the entry, and the most claims that were read to tell."""
         time.sleep(1)  # claims are stamped in seconds
-        fold_entries(store, {known})
+        update_entries(store, {known})
         summed.clear()
         change()
         return store.value("SELECT conversations FROM knowledge_entries FINAL"), max(summed, default=0)

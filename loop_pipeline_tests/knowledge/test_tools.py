@@ -12,9 +12,7 @@ from loop_pipeline_tests.knowledge.conversations import claims, kept, learn, tal
         (("lookup", {"名前": "請求"}, {"ポート": 8443}), ["lookup(名前: 請求): ポート: 8443"]),
         (("wiki", {"q": "backups"}, "Backups run at 02:00."), ["wiki(q: backups): Backups run at 02:00."]),
         (("flag", {"name": "sso"}, {"enabled": False}), ["flag(name: sso): enabled: false"]),
-        (("get_user", {"id": 7}, {"plan": "gold"}), []),
-        (("find", {"q": "kim"}, {"first_name": "Kim", "plan": "gold"}), []),
-        (("find", {}, {"注文番号": "A1", "状態": "発送済み"}), []),
+        (("get_user", {"id": 7}, {"plan": "gold"}), ["get_user(id: 7): plan: gold"]),
         (("get_weather", {"city": "Oslo"}, "Sunny, 21 degrees"), []),
         (("restart_service", {"name": "billing"}, "billing restarted in 3 s"), []),
         (("ping", {"host": "db"}, {"status": "ok"}), []),
@@ -22,7 +20,7 @@ from loop_pipeline_tests.knowledge.conversations import claims, kept, learn, tal
         (("search", {"q": "x"}, ""), []),
     ],
 )
-def test_a_tool_result_is_a_fact_if_it_holds_for_everyone_and_lasts(call, fact):
+def test_a_tool_result_is_a_fact_if_it_lasts(call, fact):
     assert kept("ok", tool(*call)) == fact
 
 
@@ -110,15 +108,6 @@ def test_a_long_result_gives_every_item_under_its_heading():
     assert all(sum(f"(colour: shade{n}, item_id: 88{n:04})" in fact for fact in facts) == 1 for n in range(150))
 
 
-def test_a_catalogue_stays_public_when_the_user_picks_from_it():
-    lamp = tool("get_product", {"product_id": "5531"}, {"name": "Lamp", "kinds": [{"item_id": "880001", "watts": 9}]})
-    order = tool("swap", {"user_id": "mia_3071", "item_ids": ["880001"]}, "ok")
-    parcel = tool("get_parcel", {"parcel_id": "P77305"}, {"depot": "Bergen", "weight": "4 kg"})
-    assert kept("Where is parcel P77305?", parcel, lamp, order) == [
-        "get_product(product_id: 5531): kinds: ((item_id: 880001, watts: 9)), name: Lamp"
-    ]
-
-
 def test_a_long_page_gives_all_its_passages():
     lines = [f"Zone {n} is served by the depot at junction {n + 7}." for n in range(90)]
     facts = kept("ok", tool("wiki", {"q": "zones"}, "\n".join(lines)))
@@ -127,7 +116,9 @@ def test_a_long_page_gives_all_its_passages():
 
 def test_a_newer_result_of_the_same_call_replaces_the_older(store):
     def lookup(name, seconds, day):
-        return talk(f"{name}{day}", "ok", tool("get_service", {"name": name}, {"timeout_s": seconds}), day=day)
+        return talk(
+            f"{name}{day}", "ok", tool("get_service", {"name": name}, {"timeout_s": seconds}), day=day, user_id="me"
+        )
 
     learn(store, lookup("thumbs", 90, day=9), lookup("thumbs", 30, day=2), lookup("mail", 30, day=1))
     assert texts(store) == ["get_service(name: mail): timeout_s: 30", "get_service(name: thumbs): timeout_s: 90"]

@@ -19,7 +19,7 @@ from loop_pipeline.advice.procedures.texts import pitfall_text, procedure_text
 from loop_pipeline.engine.stage import Report
 from loop_pipeline.hashing import content_id
 from loop_pipeline.knowledge.claims import Claim, UnitClaims, read_claims, write_claims
-from loop_pipeline.knowledge.folding import fold_entries
+from loop_pipeline.knowledge.entries.update import update_entries
 from loop_pipeline.models.chat import open_chat
 from loop_pipeline.models.chat.base import Chat
 from loop_pipeline.store import Store
@@ -117,4 +117,4 @@ def _write(store: Store, claims: list[Claim], revision: datetime) -> None:
     changed = [unit_id for unit_id in sorted(units) if wanted.get(unit_id, []) != before[unit_id]]
     write_claims(store, [UnitClaims(each, wanted.get(each, []), [], revision) for each in changed], revision)
     ids = {claim.knowledge_id for each in changed for claim in (*wanted.get(each, []), *before[each])}
-    fold_entries(store, ids.union(*(row["in_doubt"] for row in claiming)) - {PLACEHOLDER})
+    update_entries(store, ids.union(*(row["in_doubt"] for row in claiming)) - {PLACEHOLDER})

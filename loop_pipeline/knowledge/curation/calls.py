@@ -66,8 +66,16 @@ class Curation(ABC):
         return self._act("unpin", knowledge_id, by, reason)
 
     def approve(self, knowledge_id: str, *, by: str = "", reason: str = "") -> Entry:
-        """Share an entry that is held for review. Of a contradiction, keep both sides."""
+        """Share an entry that is private or held for review. Of a contradiction, keep both sides."""
         return self._act("approve", knowledge_id, by, reason)
+
+    def approve_unshared(self, *, by: str = "", reason: str = "") -> int:
+        """Share all entries of the kind `unshared` in the review queue. Gives their number."""
+        waiting, offset = list[str](), 0
+        while items := self.review(MOST_LISTED, offset).items:
+            waiting += [item.entry.knowledge_id for item in items if item.kind == "unshared"]
+            offset += MOST_LISTED
+        return len(self.decide([Change("approve", known) for known in waiting], by, reason)) if waiting else 0
 
     def reject(self, knowledge_id: str, *, by: str = "", reason: str = "") -> Entry:
         """Retire an entry in the review queue, however many users come to agree with it."""
@@ -82,7 +90,7 @@ class Curation(ABC):
         return self._decisions(_text("id", knowledge_id), _count("limit", limit, 1, MOST_LISTED))
 
     def review(self, limit: int = 100, offset: int = 0) -> ReviewQueue:
-        """What waits for an operator: held entries, oldest first, and then contradictions."""
+        """What waits for an operator: held entries, those of the most users first, and then contradictions."""
         return self._review(_count("limit", limit, 1, MOST_LISTED), _count("offset", offset, 0, 10**9))
 
     def decide(self, changes: list[Change], by: str, reason: str) -> list[Entry]:

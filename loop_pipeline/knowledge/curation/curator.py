@@ -1,8 +1,7 @@
-"""An operator's changes. Each is logged, and then folded in like any other evidence, so no backfill undoes it."""
+"""An operator's changes. Each is logged, and then applied like any other evidence, so no backfill undoes it."""
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import timedelta
 
 from loop_pipeline.errors import InvalidInput, Outage
@@ -12,11 +11,10 @@ from loop_pipeline.knowledge.curation.decisions import latest_decisions, record
 from loop_pipeline.knowledge.curation.entries import read_entries
 from loop_pipeline.knowledge.curation.records import Action, Decision, Entry, ReviewQueue
 from loop_pipeline.knowledge.curation.review import review_queue
-from loop_pipeline.knowledge.folding import refold
+from loop_pipeline.knowledge.entries.update import write_entries
 from loop_pipeline.knowledge.statements import entry_id, split_entry
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among
-from loop_pipeline.text.masking import mask
 
 logger = logging.getLogger(__name__)
 
@@ -44,8 +42,7 @@ class Curator(Curation):
     def _decide(self, changes: list[Change], by: str, reason: str) -> list[Entry]:
         """Make all of the changes in order or, if one is bad, none."""
         store, now = self._store, self._store.now()
-        signed = {"by": by, "reason": mask(reason)}
-        changes = list(map(masked, changes))
+        signed = {"by": by, "reason": reason}
         added = self._new_ids([change for change in changes if change.action == "add"])
         entries = read_entries(store, {change.knowledge_id for change in changes} | set(added))
         decisions: list[Decision] = []
@@ -55,7 +52,7 @@ class Curator(Curation):
             decisions.append(Decision.model_validate(fields | {"decided_at": now + timedelta(microseconds=number)}))
             entries[known] = _after(decisions[-1])
         record(store, decisions)
-        changed = refold(store, ids := {decision.knowledge_id for decision in decisions})
+        changed = write_entries(store, ids := {decision.knowledge_id for decision in decisions})
         if current := {entry.knowledge_id for entry in changed if entry.status == "current"}:
             try:
                 self._embed(current)
@@ -81,13 +78,9 @@ class Curator(Curation):
         return ids
 
 
-def masked(change: Change) -> Change:
-    return replace(change, text=mask(change.text), tags=change.tags and sorted(set(map(mask, change.tags))))
-
-
 def _decided(change: Change, known: str, entries: dict[str, Entry]) -> dict[str, object]:
     before = entries.get(known) if change.action == "add" else _known(entries, known)
-    if before and before.status == "merged":
+    if before and before.status == "merged" and not (change.action == "add" and before.user_id):
         raise InvalidInput(f"The entry {known} is merged into {before.replaced_by}. Use that id.")
     if before and (cure := _REFUSED.get(change.action, {}).get(before.status)):
         raise InvalidInput(f"The entry {known} is {before.status}. {cure}")
@@ -99,7 +92,7 @@ def _decided(change: Change, known: str, entries: dict[str, Entry]) -> dict[str,
         "text": text,
         "tags": before.tags if before and change.tags is None else change.tags or [],
         "source_type": source_type,
-        "user_id": before.user_id if before else change.user_id,
+        "user_id": "" if change.action == "approve" else before.user_id if before else change.user_id,
         "previous_text": before.text if before and before.text != text else "",
         "previous_status": before.status if before else "",
     }

@@ -11,7 +11,7 @@ from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 from loop_pipeline.store.tables.knowledge import KNOWLEDGE_DECISIONS
 
-# A pin is work once a day, since each fold renews the entry. So no table needs an exception from its retention.
+# A pin is work once a day, since each update renews the entry. So no table needs an exception from its retention.
 DECISIONS = """
 SELECT knowledge_id AS unit_id, cityHash64(decided_at, action) AS item, toDate(decided_at) AS day, stored_at
 FROM knowledge_decisions
@@ -38,12 +38,14 @@ _OF_ENTRIES, _LATEST = (
 class Ruling:
     """All decisions on one entry, the later ones over the earlier."""
 
-    decided_at: datetime = EPOCH
+    latest: Decision | None = None
     vouched: Decision | None = None
     """The latest that says the entry is right. Nothing older replaces it, and its text is not held for review."""
     worded: Decision | None = None
     """The latest that gave it a text."""
     pin: Decision | None = None
+    shared: Decision | None = None
+    """The latest approval of something that a conversation taught."""
     approved_at: datetime = EPOCH
     revived: bool = False
     """It was restored when its own sources had given it up."""
@@ -56,10 +58,10 @@ class Ruling:
     @property
     def kept(self) -> Decision | None:
         """Holds the text of an entry that needs no other source."""
-        return self.worded or self.pin
+        return self.worded or self.pin or self.shared
 
     def apply(self, decision: Decision) -> None:
-        action, self.decided_at = decision.action, decision.decided_at
+        action, self.latest = decision.action, decision
         if action in ("retire", "reject"):
             self.retired, self.pin = True, None
         elif action == "unpin":
@@ -70,6 +72,8 @@ class Ruling:
             self.revived |= decision.previous_status in ("replaced", "withdrawn")
             self.worded = decision if action in ("add", "edit") else self.worded
             self.pin = decision if action == "pin" else self.pin
+            is_taught = decision.source_type not in ("document", "procedure")
+            self.shared = decision if action == "approve" and is_taught else self.shared
             self.approved_at = decision.decided_at if decision.previous_status == "held" else self.approved_at
 
 

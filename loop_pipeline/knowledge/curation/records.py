@@ -36,10 +36,10 @@ class Decision(BaseModel):
 
 
 class ReviewItem(BaseModel):
-    kind: Literal["correction", "instruction", "contradiction"]
+    kind: Literal["correction", "instruction", "unshared", "contradiction"]
     entry: Entry = Field(description="Its id is the one to approve or reject.")
     others: list[Entry] = Field(description="What it would replace, or what it contradicts.")
-    users: int = Field(description="How many known users have made the correction.")
+    users: int = Field(description="How many known users are behind it.")
 
 
 class ReviewQueue(BaseModel):

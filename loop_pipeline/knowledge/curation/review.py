@@ -5,14 +5,14 @@ from typing import Any
 
 from loop_pipeline.knowledge.curation.entries import read_entries
 from loop_pipeline.knowledge.curation.records import ReviewItem, ReviewQueue
-from loop_pipeline.knowledge.relations.conflicts import open_conflicts
+from loop_pipeline.knowledge.entries.conflicts import open_conflicts
 from loop_pipeline.store import Store
 
 # The inner query finds candidates by an index, which FINAL would keep from being used.
 _HELD = """
 SELECT knowledge_id, held_as AS kind, length(witnesses) AS users FROM knowledge_entries FINAL
 WHERE knowledge_id IN (SELECT knowledge_id FROM knowledge_entries WHERE status = 'held') AND status = 'held'
-ORDER BY created_at, knowledge_id
+ORDER BY kind = 'unshared', users DESC, created_at, knowledge_id
 """
 _WOULD_REPLACE = """
 WITH asked AS (

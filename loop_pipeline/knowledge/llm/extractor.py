@@ -16,7 +16,8 @@ from loop_pipeline.knowledge.statements import Extraction, Extractor, SourceType
 from loop_pipeline.models.chat import llm_name, open_chat
 from loop_pipeline.models.chat.base import BadReply, Chat, Prompt
 from loop_pipeline.models.chat.cache import keep_reply, kept_replies, request_id
-from loop_pipeline.runs.run import Run, Turn
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.turns import Turn
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -125,7 +126,7 @@ def _judge(finding: Finding, trace: Run, excerpt: Excerpt, extraction: Extractio
     if all(line.earlier for line in cited) or not is_supported(finding.text, sources):
         extraction.counts["llm_unsupported"] += 1
         return
-    if finding.kind == "pattern" and trace.reward is not None and trace.reward <= 0:
+    if finding.kind == "pattern" and trace.outcome.source == "reward" and not trace.outcome.succeeded:
         extraction.counts["llm_failed_patterns"] += 1
         return
     events = list({line.event.event_id: line.event for line in sources}.values())

@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field
 from loop_pipeline.hashing import content_id
 from loop_pipeline.models.chat.base import Chat, Prompt, tokens_in
 from loop_pipeline.models.chat.tokens import split_by_tokens
-from loop_pipeline.runs.events import Event, is_error
-from loop_pipeline.runs.run import Run, Turn
+from loop_pipeline.runs.events import Event
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.turns import Turn
 
 Kind = Literal["tool_fact", "correction", "pattern", "lesson"]
 
@@ -59,7 +60,7 @@ class Line:
     earlier: bool = False
 
     def render(self, number: int) -> str:
-        role = "error" if is_error(self.event) else _ROLES[self.event.event_type]
+        role = "error" if self.event.failed else _ROLES[self.event.event_type]
         fields = {"n": number, "earlier": self.earlier, "from": role, "tool": self.event.tool_name[:100]}
         return orjson.dumps({key: value for key, value in fields.items() if value} | {"text": self.text}).decode()
 

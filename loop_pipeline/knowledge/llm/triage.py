@@ -1,6 +1,6 @@
 """Which turns are worth a call to the LLM. In doubt a turn is, since the model can still find nothing."""
 
-from loop_pipeline.runs.run import Turn
+from loop_pipeline.runs.turns import Turn
 from loop_pipeline.text import dialogue, wording
 from loop_pipeline.text.comparison import subjects
 

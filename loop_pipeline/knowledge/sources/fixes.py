@@ -10,7 +10,7 @@ from rapidfuzz import fuzz
 
 from loop_pipeline.knowledge.statements import Statement
 from loop_pipeline.runs.calls import ToolCall
-from loop_pipeline.runs.commands import Command, command_line, commands_in
+from loop_pipeline.runs.commands import Command, commands_in
 from loop_pipeline.runs.effects import name_suggests_change
 from loop_pipeline.runs.run import Run
 from loop_pipeline.runs.values import fields, is_code, parse, show
@@ -29,7 +29,7 @@ _JAPANESE = re.compile("[ぁ-ヺ]")
 
 
 @dataclass
-class _Try:
+class _Attempt:
     call: ToolCall
     position: int
     """How many steps had been taken before it."""
@@ -41,7 +41,7 @@ class _Try:
 
     def __post_init__(self) -> None:
         self.arguments = self.call.arguments
-        self.line = command_line(self.call.tool, self.arguments)
+        self.line = self.call.command
         commands = commands_in(self.line)
         self.commands = [each for each in commands if not each.only_looks or each.words == ("true",)] or commands
 
@@ -51,14 +51,14 @@ class _Try:
         return set() if self.line else {str(value) for key, value in fields(self.arguments) if is_code(value, key)}
 
 
-def errors_and_fixes(trace: Run, calls: list[ToolCall]) -> list[Statement]:
+def errors_and_fixes(run: Run) -> list[Statement]:
     """With no fix, an error teaches something only if it states a rule, or the agent's answer says what to do."""
     steps: list[ToolCall] = []
-    failures: list[_Try] = []
+    failures: list[_Attempt] = []
     fixed: dict[int, Statement | None] = {}
-    unsolved: deque[list[_Try]] = deque(maxlen=_MOST_OPEN)  # each holds the failed tries at one thing
-    for call in calls:
-        this = _Try(call, len(steps))
+    unsolved: deque[list[_Attempt]] = deque(maxlen=_MOST_OPEN)  # each holds the failed tries at one thing
+    for call in run.calls:
+        this = _Attempt(call, len(steps))
         earlier = next((tries for tries in reversed(unsolved) if _tries_again(tries[-1], this)), None)
         if call.failed:
             this.message = _message(this)
@@ -74,8 +74,8 @@ def errors_and_fixes(trace: Run, calls: list[ToolCall]) -> list[Statement]:
         if call.tool and (call.changes or (not this.line and name_suggests_change(call.tool) is None)):
             steps.append(call)
 
-    answers = {turn.turn_id: turn.answer for turn in trace.turns}
-    last = {call.result.turn_id: call for call in calls}
+    answers = {turn.turn_id: turn.answer for turn in run.turns}
+    last = {call.result.turn_id: call for call in run.calls}
     found = [statement for statement in fixed.values() if statement]
     for failure in (each for each in failures if id(each) not in fixed and each.message):
         turn_id = failure.call.result.turn_id
@@ -89,7 +89,7 @@ def errors_and_fixes(trace: Run, calls: list[ToolCall]) -> list[Statement]:
     return found
 
 
-def _tries_again(failure: _Try, later: _Try) -> bool:
+def _tries_again(failure: _Attempt, later: _Attempt) -> bool:
     if not failure.call.tool or failure.call.tool != later.call.tool:
         return False
     if failure.line or later.line:
@@ -121,7 +121,7 @@ def _same(failed: Command, later: Command) -> bool:
     return old not in failed.head and not _PATH.search(old) and fuzz.ratio(old, new) >= 75
 
 
-def _fixes(tries: list[_Try], passed: _Try, steps: list[ToolCall]) -> dict[int, Statement | None]:
+def _fixes(tries: list[_Attempt], passed: _Attempt, steps: list[ToolCall]) -> dict[int, Statement | None]:
     """By the id of each try. Where a changed call met a new error, that change had dealt with the old one."""
     fixes: dict[int, Statement | None] = {}
     end = passed
@@ -143,12 +143,12 @@ def _fixes(tries: list[_Try], passed: _Try, steps: list[ToolCall]) -> dict[int, 
     return fixes
 
 
-def _only_runs_part(step: ToolCall, failure: _Try) -> bool:
-    heads = [[each.head for each in one.commands] for one in (_Try(step, 0), failure)]
+def _only_runs_part(step: ToolCall, failure: _Attempt) -> bool:
+    heads = [[each.head for each in one.commands] for one in (_Attempt(step, 0), failure)]
     return bool(heads[0]) and heads[0] == heads[1][-1:] and heads[0][0][-1] not in ("install", "add")
 
 
-def _changes(failure: _Try, retry: _Try) -> list[str]:
+def _changes(failure: _Attempt, retry: _Attempt) -> list[str]:
     """Of a call about someone's record, a value is told only where it cannot be theirs."""
     if failure.line:
         return [] if failure.commands == retry.commands else [f"`{_cut(retry.line)}`"]
@@ -166,7 +166,7 @@ def _changes(failure: _Try, retry: _Try) -> list[str]:
     return changes
 
 
-def _fix(failure: _Try, changes: list[str], between: list[ToolCall], left_out: int) -> str:
+def _fix(failure: _Attempt, changes: list[str], between: list[ToolCall], left_out: int) -> str:
     japanese = bool(_JAPANESE.search(failure.message))
     lines = []
     if told := list(dict.fromkeys(map(_step, between))):
@@ -192,11 +192,11 @@ def _step(call: ToolCall) -> str:
     if changed := [_cut(line) for line in diff if line.startswith(("+", "-"))]:
         rest = ["…"] * (len(changed) > _MOST_DIFF_LINES)
         return "\n".join([f"{call.tool} {path}".rstrip(), *changed[:_MOST_DIFF_LINES], *rest])
-    line = command_line(call.tool, arguments)
+    line = call.command
     return f"`{_cut(line)}`" if line and not path else f"{call.tool} {path}".rstrip()
 
 
-def _message(failure: _Try) -> str:
+def _message(failure: _Attempt) -> str:
     """The lines that say what went wrong, without one customer's ids and amounts, so that it merges."""
     result = parse(failure.call.result.content)
     text = "\n".join(str(value) for _, value in fields(result)) if failure.line else show(result)
@@ -218,13 +218,13 @@ def _message(failure: _Try) -> str:
     return _NUMBERED.sub(hide, message)
 
 
-def _statement(failure: _Try, fix: str, later: list[ToolCall]) -> Statement:
+def _statement(failure: _Attempt, fix: str, later: list[ToolCall]) -> Statement:
     sources = {event.event_id: event for call in (failure.call, *later) for event in call.events}
     text = f"{_failed(failure)}\n{fix}".rstrip()
     return Statement(text, "tool_output", failure.call.result.turn_id, list(sources.values()), _tags(failure))
 
 
-def _failed(failure: _Try) -> str:
+def _failed(failure: _Attempt) -> str:
     if not (name := f"`{_cut(failure.line)}`" if failure.line else failure.call.tool):
         return failure.message
     return (
@@ -234,7 +234,7 @@ def _failed(failure: _Try) -> str:
     )
 
 
-def _tags(failure: _Try) -> list[str]:
+def _tags(failure: _Attempt) -> list[str]:
     return ["error", *filter(None, [failure.call.tool]), *(" ".join(each.head) for each in failure.commands[-1:])]
 
 

@@ -5,43 +5,31 @@ from collections.abc import Iterator
 from typing import Any
 
 from loop_pipeline.hashing import content_id
+from loop_pipeline.knowledge.conversation import Conversation
 from loop_pipeline.knowledge.sources.fixes import errors_and_fixes
 from loop_pipeline.knowledge.statements import Statement
 from loop_pipeline.runs.calls import ToolCall
-from loop_pipeline.runs.commands import command_line
 from loop_pipeline.runs.effects import name_words
-from loop_pipeline.runs.run import Run
-from loop_pipeline.runs.values import fields, is_code, is_id_key, parse, show
+from loop_pipeline.runs.values import fields, is_code, parse, show
 from loop_pipeline.text import wording
-from loop_pipeline.text.comparison import sentences, subjects
+from loop_pipeline.text.comparison import sentences
+from loop_pipeline.text.overlap import terms_of
 
 LONGEST_RESULT = 200_000
 """In characters. More is an export, which the tool can fetch again."""
 _LONGEST_FACT = 1_000
 
-_PERSONAL = re.compile(r"\[(?:NAME|ADDRESS|BIRTH_DATE|ID_NUMBER|CARD|SECRET)\]")
-_CONTACT = re.compile(r"\[(?:EMAIL|PHONE)\]")
-_TOKEN = re.compile(r"[A-Za-z0-9_-]+")
 _SOURCE_FILE = re.compile(r"(?i)(?:^|_)(?:file|path|filename|filepath|pattern|glob)$")
 _OF_THE_CALL = ("", "ok", "status", "success", "result", "message", "code", "exit_code", "count", "done")
 
 
-def statements(trace: Run) -> list[Statement]:
-    """Of a masked conversation. Who may see each is for the caller to decide."""
-    calls = trace.calls
-    said = {
-        token for event in trace.events if event.event_type == "user_input" for token in _TOKEN.findall(event.content)
-    }
-    facts = [
-        Statement(
-            text, "tool_output", call.result.turn_id, call.events, ["fact", *filter(None, [call.tool])], about=key
-        )
-        for call in calls
-        if _is_lookup(call) and not _is_someones_record(call, said)
-        for key in [content_id(call.tool, call.arguments) if call.call else ""]
-        for text in _facts(call)
-    ]
-    return facts + errors_and_fixes(trace, calls)
+def statements(conversation: Conversation) -> Iterator[Statement]:
+    for call in filter(_is_lookup, conversation.run.calls):
+        tags = ["fact", *filter(None, [call.tool])]
+        key = content_id("call", call.tool, call.arguments if call.call else call.result.content)
+        for text in _facts(call):
+            yield Statement(text, "tool_output", call.result.turn_id, call.events, tags, about=key)
+    yield from errors_and_fixes(conversation.run)
 
 
 def _is_lookup(call: ToolCall) -> bool:
@@ -49,28 +37,12 @@ def _is_lookup(call: ToolCall) -> bool:
     arguments = call.arguments
     return not (
         len(call.result.content) > LONGEST_RESULT
-        or command_line(call.tool, arguments)
+        or call.command
         or any(map(_SOURCE_FILE.search, arguments))
         or any(map(wording.REASONING_VERB.fullmatch, name_words(call.tool)))
         or any(map(_is_passing, (call.tool, *arguments)))
         or call.changes
         or call.failed
-    )
-
-
-def _is_someones_record(call: ToolCall, said: set[str]) -> bool:
-    """It holds personal data, names a person, tracks one record's state, or was found by the user's own number."""
-    given, told = list(fields(call.arguments)), list(fields(parse(call.result.content)))
-    keys = {key for key, _ in given + told}
-    ids = set(filter(is_id_key, keys))
-    return bool(
-        any(_PERSONAL.search(event.content) for event in call.events)
-        or (call.call and _CONTACT.search(call.call.content))
-        or ("name" in keys and _CONTACT.search(call.result.content))
-        or any(wording.PERSON_NOUN.fullmatch(word) for name in (call.tool, *ids) for word in name_words(name))
-        or any(map(wording.PERSON_NOUN.fullmatch, keys))
-        or (ids and any(wording.STATE_NOUN.fullmatch(key) and not _is_bare(value) for key, value in told))
-        or any(is_id_key(key) and said.intersection(_TOKEN.findall(str(value))) for key, value in given)
     )
 
 
@@ -81,7 +53,7 @@ def _facts(call: ToolCall) -> Iterator[str]:
         return
     name = f"{call.tool}({show(arguments)})" if arguments else call.tool
     for piece in _pieces(result):
-        if len(subjects(piece)) >= (1 if arguments else 2):
+        if len(terms_of(piece).content) >= (1 if arguments else 2):
             yield f"{name}: {piece}" if name else piece
 
 

@@ -1,66 +1,86 @@
-"""What users say of themselves, and how they want things done."""
+"""Each message of a user, whole, as that user's memory. Wording only sets the tags that rank and list it."""
 
+import re
 from collections.abc import Iterator
-from functools import cache
+from datetime import timedelta
 
 from loop_pipeline.knowledge.conversation import Conversation
-from loop_pipeline.knowledge.privacy.particulars import ids_in
 from loop_pipeline.knowledge.statements import Statement
 from loop_pipeline.runs.events import Event
-from loop_pipeline.runs.objections import without_objection
 from loop_pipeline.text import dialogue, wording
-from loop_pipeline.text.comparison import is_japanese, subjects
+from loop_pipeline.text.comparison import all_sentences, sentences
 from loop_pipeline.text.dates import resolve_dates
 from loop_pipeline.text.masking import PLACEHOLDER
+from loop_pipeline.text.overlap import terms_of
 
-_LONGEST = 300  # characters
+QUESTION, QUOTED, REMARK = "question", "quoted", "remark"
+"""The tags of a message that only asks, of pasted text or role-play, and of one that tells nothing of the user."""
+LONGEST_MESSAGE = 20_000
+"""In characters. Of a longer one, the start and the end are kept: a pasted file has the user's words around it."""
+
+_PASTED = re.compile(r"```|^>|[:：]\s*\n\s*\S|[:：]\s*[\"“「].{20}", re.MULTILINE)
+_LONGEST_STATEMENT = 300  # characters
 
 
 def statements(conversation: Conversation) -> Iterator[Statement]:
-    """With no `user_id` there is nobody to remember. An order about the agent's tools then holds for everyone."""
-
-    @cache
-    def commands() -> frozenset[str]:
-        calls = (event for event in conversation.trace.events if event.event_type == "tool_call")
-        return frozenset().union(*(subjects(call.content) for call in calls))
-
-    was_asked = False
+    in_a_role = False
     for turn in conversation.turns:
         for message in turn.turn.of("user_input"):
-            for text in _statements_in(message, in_reply=was_asked or bool(turn.objects_to)):
-                if turn.user_id:
-                    yield Statement(text, "user_fact", turn.turn.turn_id, [message])
-                elif _is_order(text) and not turn.on_a_case and len(subjects(text) & commands()) > 1:
-                    yield Statement(text, "user_feedback", turn.turn.turn_id, [message], ["rule"])
-        was_asked = dialogue.asks_back(turn.answer)
+            text = _text(message)
+            in_a_role = (in_a_role or bool(wording.ROLE_PLAY.search(text))) and not wording.ROLE_ENDS.search(text)
+            if _has_content(text):
+                yield Statement(text, "user_fact", turn.turn.turn_id, [message], _tags(text, in_a_role))
 
 
-def _statements_in(message: Event, *, in_reply: bool) -> Iterator[str]:
-    for remark in dialogue.remarks(message.content):
-        sentence, told_to_remember = (
-            wording.REMEMBER.subn("", without_objection(remark)) if len(remark) <= _LONGEST else ("", 0)
+def is_kept_elsewhere(message: Statement, is_a_correction: bool) -> bool:
+    """Whether the entry of the turn's answer or correction has all that the message tells."""
+    is_bare = is_a_correction or (QUESTION in message.tags and not re.search(r"[,;，、；]\s*\S", message.text))
+    return is_bare and not wording.FIRST_PERSON.search(wording.IMPERSONAL_I.sub("", message.text))
+
+
+def self_descriptions(message: str) -> list[str]:
+    """The clauses in which users tell of themselves, or of how they want things done."""
+    found = []
+    for sentence in dialogue.remarks(message):
+        rest, told_to_remember = wording.REMEMBER.subn("", sentence)
+        for clause in filter(None, wording.OWN_CLAUSE.split(rest)) if len(rest) <= _LONGEST_STATEMENT else ():
+            is_an_order = told_to_remember or wording.STANDING_ORDER.search(clause)
+            tells = wording.OF_ONESELF.search(clause) and not wording.OF_THE_MOMENT.search(clause)
+            tells = tells and not wording.FAULT.search(clause) and not wording.ASKS.search(clause)
+            if (is_an_order or tells) and terms_of(clause).content and not PLACEHOLDER.search(clause):
+                found.append(dialogue.as_sentence(clause))
+    return found
+
+
+def _text(message: Event) -> str:
+    """With its dates written out by the sender's own calendar, and without the sentences that give a password."""
+    text = message.content.strip()
+    if len(text) > LONGEST_MESSAGE:
+        text = f"{text[: LONGEST_MESSAGE // 2]}\n…\n{text[-LONGEST_MESSAGE // 2 :]}"
+    if wording.CREDENTIAL.search(text):
+        lines = (
+            [each for each in sentences(line) if not wording.CREDENTIAL.search(each)] for line in text.splitlines()
         )
-        for clause in filter(None, wording.OWN_CLAUSE.split(sentence)):
-            if _is_worth_keeping(clause) and (told_to_remember or _is_lasting(clause, in_reply)):
-                text = resolve_dates(dialogue.capitalised(clause.strip(" ,、")), message.timestamp.date())
-                yield text if text.endswith((".", "!", "。", "！")) else text + ("。" if is_japanese(text) else ".")
+        text = "\n".join(map(dialogue.join, lines)).strip()
+    local_time = message.timestamp + timedelta(minutes=message.metadata.get("utc_offset") or 0)
+    return text if "```" in text else resolve_dates(text, local_time.date())
 
 
-def _is_worth_keeping(clause: str) -> bool:
-    """A masked value leaves nothing to remember."""
-    asks = clause.endswith(("?", "？")) if _is_order(clause) else wording.ASKS.search(clause)
-    return bool(subjects(clause)) and not asks and not PLACEHOLDER.search(clause)
+def _has_content(text: str) -> bool:
+    """More than a greeting, thanks or a yes."""
+    for sentence in all_sentences(PLACEHOLDER.sub("", text)):
+        rest, courtesies = wording.SMALL_TALK.subn(" ", dialogue.without_opening(sentence))
+        if len(terms_of(wording.AFFIRMATION.sub(" ", rest)).content) > (2 if courtesies else 0):
+            return True
+        if courtesies and wording.FIRST_PERSON.search(rest) and terms_of(rest).content:
+            return True
+    return False
 
 
-def _is_lasting(clause: str, in_reply: bool) -> bool:
-    if _is_order(clause) or wording.OF_REPLIES.search(clause):
-        return True
-    if wording.OF_THE_MOMENT.search(clause) or wording.FAULT.search(clause) or any(ids_in(clause)):
-        return False
-    if wording.OF_ONESELF.search(clause):
-        return True
-    return not in_reply and bool(wording.NO_SUBJECT.search(clause))  # 「Windowsです」 in reply is about anything
-
-
-def _is_order(clause: str) -> bool:
-    return bool(wording.STANDING_ORDER.search(clause)) and len(subjects(clause)) > 1
+def _tags(text: str, in_a_role: bool) -> list[str]:
+    if in_a_role or _PASTED.search(text):
+        return [QUOTED]
+    if self_descriptions(text):
+        return []
+    asks = (dialogue.is_question(each) or wording.ASKS_FOR.search(each) for each in dialogue.remarks(text) or [""])
+    return [QUESTION] if all(asks) else [REMARK]

@@ -15,6 +15,7 @@ PARTS = {
     "exact": "The text holds an identifier of the query, or every one of its words.",
     "newer": "It passes an older entry that says much the same and matches hardly better.",
     "feedback": "What users made of this entry in searches like this one.",
+    "memory": "Of the user's own entries, statements come before questions and pasted text, and the newer first.",
     "lift": "A little toward the best hit, so that what is nearly as good is returned with it.",
 }
 _NEAR_MISSES = 3

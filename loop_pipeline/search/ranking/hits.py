@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from loop_pipeline.search.config.versions import RagConfig
 from loop_pipeline.search.entries import passage_at
 from loop_pipeline.search.ranking.fusion import Parts, hybrid_evidence, keyword_evidence, lift, total, vector_evidence
+from loop_pipeline.search.ranking.memories import is_the_query, memory_evidence
 from loop_pipeline.search.ranking.pool import Pool
 
 Mode = Literal["keyword", "vector", "hybrid"]
@@ -75,17 +76,24 @@ def rank(pool: Pool, mode: Mode, config: RagConfig) -> Ranking:
     best: dict[str, int] = {}
     for place in np.argsort(-total(parts), kind="stable").tolist():
         best.setdefault(pool.ids[place], place)
+    has_own = any(pool.entry(place).owner for place in best.values())
+    if has_own and not (best := {entry: place for entry, place in best.items() if not is_the_query(pool, place)}):
+        return Ranking(pool, [], {}, [], 0)
     places = np.array([best[entry] for entry in sorted(best)])
     parts = {name: values[places] for name, values in parts.items()}
     if pool.feedback and (query := pool.query.vector) is not None:
         before = total(parts)
         parts["feedback"] = pool.feedback.rescore(pool.query.masked, query, sorted(best), before, cut) - before
+    if has_own:
+        parts["memory"] = memory_evidence(pool, places.tolist(), total(parts), cut)
     if mode == "hybrid":
         parts["lift"] = lift(total(parts))
 
     evidence = total(parts)
     scores = np.tanh(evidence) if mode == "hybrid" else np.minimum(evidence, 1) if mode == "vector" else evidence
-    scores = scores.astype(float).round(6)  # so that every process agrees, however its segments are laid out
+    scores = (
+        (np.maximum(scores, 0) if mode == "keyword" else scores).astype(float).round(6)
+    )  # so that every process agrees, however its segments are laid out
     order = np.argsort(-evidence.round(5), kind="stable")
     returned = int((scores[order[: config.top_k]] >= threshold).sum())
     parts = {name: values[order] for name, values in parts.items()}

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from loop_pipeline.advice.procedures.entries import LEARNED
 from loop_pipeline.knowledge.curation.entries import read_entries
-from loop_pipeline.knowledge.folding import wordings_of
+from loop_pipeline.knowledge.entries.update import wordings_of
 from loop_pipeline.knowledge.topics.tree import entries_in, list_topics
 from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.service import Service

@@ -26,18 +26,18 @@ _FOREVER = datetime(2100, 1, 1, tzinfo=UTC)
 _IN_WINDOW = "stored_at >= {since:DateTime64(6, 'UTC')} AND stored_at < {until:DateTime64(6, 'UTC')}"
 _SUMS = compose(
     """
-SELECT knowledge_id, stance, hold, if(c.replaced_at > 0, c.replaced_by, '') AS corrected_by,
+SELECT knowledge_id, stance, hold,
     (argMin((c.text, c.source_type, c.owner, c.model, c.prompt_hash), (c.created_at, c.text, unit_id)) AS first).1
         AS text, first.2 AS source_type, first.3 AS owner, first.4 AS model, first.5 AS prompt_hash,
     arraySort(groupUniqArrayArray(c.tags)) AS tags,
     arraySort(groupUniqArrayArray(c.questions)) AS questions,
     arraySort(groupUniqArrayArray(c.wording_keys)) AS wording_keys,
     arraySort(groupUniqArrayArray(c.corrects)) AS corrects,
-    maxMap(c.witnesses) AS witnesses, max(c.quorum) AS quorum,
+    arraySort(groupUniqArrayArray(c.copy_of)) AS copy_of,
+    arraySort(groupUniqArrayArray(c.quoted_words)) AS quoted_words, maxMap(c.witnesses) AS witnesses,
     min(c.created_at) AS created_at, max(c.updated_at) AS updated_at,
     max(c.confirmed_at) AS confirmed_at, max(c.renewed_at) AS renewed_at,
-    max(c.replaced_at) AS replaced_at, argMax(c.replaced_by, (c.replaced_at, c.replaced_by)) AS replaced_by,
-    count() AS units, min(kept_from) AS oldest, max(stored_at) AS newest,
+    max(c.replaced_by) AS replaced_by, count() AS units, min(kept_from) AS oldest, max(stored_at) AS newest,
     groupArraySorted($listed)((-toUnixTimestamp64Micro(c.updated_at), unit_id, c.source_event_ids, c.source_trace_ids))
         AS sources
 FROM (
@@ -45,7 +45,7 @@ FROM (
     WHERE knowledge_id IN ids AND $window AND $remembered AND concat(knowledge_id, unit_id) NOT IN counted
     ORDER BY revision DESC LIMIT 1 BY knowledge_id, unit_id
 ) AS c
-GROUP BY knowledge_id, stance, hold, corrected_by
+WHERE stance != '' GROUP BY knowledge_id, stance, hold
 """,
     listed=str(LISTED),
     window=_IN_WINDOW,
@@ -78,7 +78,7 @@ Source = tuple[int, str, list[str], list[str]]
 
 @dataclass
 class Sum:
-    """Of the claims on one entry that have the same stance, hold and correction."""
+    """Of the claims on one entry that have the same stance and hold."""
 
     claim: Claim
     units: int
@@ -105,7 +105,7 @@ class Tally:
     erasures: int = 0
 
     def with_row(self, row: dict[str, Any]) -> "Tally":
-        kind = f"{row['stance']}/{row['hold']}/{row.pop('corrected_by')}"
+        kind = f"{row['stance']}/{row['hold']}"
         until, oldest = max(self.until, row.pop("newest") + timedelta(seconds=1)), min(self.oldest, row.pop("oldest"))
         units, sources = row.pop("units"), row.pop("sources")
         new = Sum(Claim(**row).with_few_witnesses(), units, sources)
@@ -117,7 +117,7 @@ _AS_JSON = TypeAdapter(Tally)
 
 
 def summed_claims(store: Store, ids: set[str], tallies: dict[str, Tally]) -> dict[str, list[Claim]]:
-    """For each entry or question, one claim of each kind. `tallies` are what `kept` gave."""
+    """For each entry, one claim of each kind. `tallies` are what `kept` gave."""
     summed = _advanced(store, ids, {known: tallies[known] for known in ids & tallies.keys()}, _FOREVER)
     return {known: [each.as_claim() for each in tally.sums.values()] for known, tally in sorted(summed.items())}
 

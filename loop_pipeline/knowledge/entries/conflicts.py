@@ -7,24 +7,29 @@ from functools import lru_cache
 from operator import itemgetter
 
 from loop_pipeline.hashing import content_id
-from loop_pipeline.knowledge.relations.rewordings import gist
-from loop_pipeline.knowledge.standing import Entry
+from loop_pipeline.knowledge.entries.status import EntryRow
 from loop_pipeline.knowledge.statements import split_entry
 from loop_pipeline.store import Store
-from loop_pipeline.text.comparison import all_sentences
+from loop_pipeline.text import wording
+from loop_pipeline.text.comparison import all_sentences, stem
+from loop_pipeline.text.overlap import LIGHT_TERMS, terms_of
 
 _LONGEST = 1_000  # characters. Longer texts are not compared.
 _MOST_WORDS, _MOST_RIVALS = 12, 20
+_SYNONYMS = {stem(word): stem(group[0]) for group in wording.SYNONYMS for word in group}
 
 _RIVALS = """
 SELECT DISTINCT subject_key, knowledge_id FROM knowledge_subjects WHERE subject_key IN keys
 ORDER BY kept_from DESC, knowledge_id LIMIT {most:UInt32} BY subject_key
 """
-_TEXTS = "SELECT (knowledge_id, text) FROM knowledge WHERE knowledge_id IN ids"
+_TEXTS = "SELECT (knowledge_id, text) FROM knowledge WHERE knowledge_id IN ids AND owner = ''"
 _PAIRS = "SELECT DISTINCT arraySort([knowledge_id, other_id]) FROM knowledge_conflicts"
-_STANDING = """
-SELECT knowledge_id, text, greatest(created_at, edited_at) AS worded_at, approved_at
-FROM (SELECT knowledge_id, text, created_at FROM knowledge WHERE knowledge_id IN ids) AS entries
+_WORDED = """
+SELECT knowledge_id, text, greatest(created_at, edited_at) AS worded_at, approved_at, is_limited
+FROM (
+    SELECT knowledge_id, text, created_at, notEmpty(hidden_from) AS is_limited FROM knowledge_entries FINAL
+    WHERE knowledge_id IN ids AND status = 'current'
+) AS entries
 LEFT JOIN (
     SELECT knowledge_id, maxIf(decided_at, action IN ('add', 'edit')) AS edited_at,
         maxIf(decided_at, action = 'approve' AND previous_status = 'current') AS approved_at
@@ -62,13 +67,15 @@ def _key(words: frozenset[str]) -> str:
 def _assertions(text: str) -> tuple[_Assertion, ...]:
     question, answer = split_entry(text)
     sentences, found = all_sentences(answer) if len(text) <= _LONGEST else [], []
-    for number, sentence in enumerate(sentences):
-        said, asked = gist(sentence), gist("" if number else question).words.keys()
-        told = [word for word in said.order[1] if word in said.words and word not in asked]
-        figures = [word for word in told if word[0].isdigit()] or [word for word in told[-1:] if word in said.names]
-        subject = frozenset(said.words.keys() | asked) - set(figures[-1:])
+    for number, said in enumerate(map(terms_of, sentences)):
+        asked = terms_of("" if number else question).content
+        told = [word for word in said.order if word in said.content - asked]
+        value = (
+            [word for word in told if word in said.numbers] or [word for word in told[-1:] if word in said.values]
+        )[-1:]
+        subject = frozenset(_SYNONYMS.get(word, word) for word in (said.content | asked) - LIGHT_TERMS - set(value))
         if 2 <= len(subject) <= _MOST_WORDS:
-            found.append(_Assertion(subject, "".join(figures[-1:]), "not" in said.order[1]))
+            found.append(_Assertion(subject, "".join(value), said.negated))
     return tuple(found)
 
 
@@ -76,7 +83,7 @@ def contradict(first: str, second: str) -> bool:
     return any(one.contradicts(other) for one in _assertions(first) for other in _assertions(second))
 
 
-def note_conflicts(store: Store, entries: Iterable[Entry]) -> None:
+def note_conflicts(store: Store, entries: Iterable[EntryRow]) -> None:
     """Each entry is filed before it is looked up, so of two that are written at once at least one finds the other."""
     compared = [entry for entry in entries if _is_compared(entry) and _assertions(entry.text)]
     if not compared:
@@ -103,20 +110,22 @@ def note_conflicts(store: Store, entries: Iterable[Entry]) -> None:
     store.insert("knowledge_conflicts", pairs)
 
 
-def _is_compared(entry: Entry) -> bool:
+def _is_compared(entry: EntryRow) -> bool:
     """What a tool returned for other arguments, and the steps of another task, differ by nature."""
-    return entry.status == "current" and not entry.owner and entry.source_type not in ("tool_output", "procedure")
+    is_shared = entry.status == "current" and not entry.owner
+    return is_shared and entry.source_type not in ("tool_output", "procedure")
 
 
 def open_conflicts(store: Store) -> dict[str, list[str]]:
     """The older entries that each entry contradicts, unless one of the two was approved since both were worded."""
     pairs = store.column(_PAIRS)
-    entries = {row["knowledge_id"]: row for row in store.query(_STANDING, ids={each for p in pairs for each in p})}
+    entries = {row["knowledge_id"]: row for row in store.query(_WORDED, ids={each for p in pairs for each in p})}
     found = defaultdict(set)
     for pair in pairs:
         if entries.keys() >= set(pair):
             old, new = sorted((entries[each] for each in pair), key=itemgetter("worded_at", "knowledge_id"))
             is_settled = max(old["approved_at"], new["approved_at"]) > new["worded_at"]
-            if not is_settled and contradict(old["text"], new["text"]):
+            are_apart = old["is_limited"] and new["is_limited"]  # each segment has its own answer
+            if not is_settled and not are_apart and contradict(old["text"], new["text"]):
                 found[new["knowledge_id"]].add(old["knowledge_id"])
     return {known: sorted(found[known]) for known in sorted(found)}

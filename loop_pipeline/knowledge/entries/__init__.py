@@ -1,0 +1,1 @@
+"""Turns claims and decisions into the rows of `knowledge_entries`."""

@@ -1,1 +1,0 @@
-"""What may be stored of a conversation, and who may see it."""

@@ -1,1 +1,0 @@
-"""How entries bear on each other: one rewords another, or takes its place."""
