@@ -73,6 +73,12 @@ def test_cached_tokens_are_added_only_where_the_provider_counts_them_apart(usage
     assert read_usage({"usage": usage}) == {"usage": TOKENS | {"cached_tokens": 500}}
 
 
+@pytest.mark.parametrize(("count", "cost"), [("1,200", "$0.25"), ("1.200", "0,25 €"), ("１２００", "０．２５")])
+def test_numbers_as_a_spreadsheet_writes_them(count, cost):
+    expected = {"usage": {"input_tokens": 1200, "output_tokens": 0}, "cost": 0.25}
+    assert read_usage({"Input Tokens": count, "Cost": cost}) == expected
+
+
 def test_a_responses_usage_is_on_its_reply_and_a_conversations_is_a_total():
     response = {"model": "m", "choices": [{"message": SAY}], "usage": OPENAI}
     for messages in ([ASK], [ASK, SAY], [ASK, SAY | {"usage": OPENAI}]):

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
+from unicodedata import normalize
 
 from loop_pipeline.ingest.values import decoded, first, snake_case, snake_keys
 
@@ -17,6 +18,7 @@ _MODEL = ("model", "model_name", "model_version", "model_id", "model_slug", "pro
 _DETAILS = ("response_metadata", "llm_output", "metadata", "extra")
 _BODIES = ("response", "message", "kwargs", "data")
 _OF_A_BODY = {"role", "choices", "candidates", "generations", "response_metadata", *_USAGE}
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. ]\d{3})+")
 SPENDING_KEYS = {*_COUNTS, *_USAGE, *_COST}
 
 
@@ -77,12 +79,17 @@ def _flattened(usage: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
         name = prefix + snake_case(str(key)).replace(".", "_")
         if isinstance(value, Mapping):
             yield from _flattened(value, f"{name}_")
+        elif isinstance(value, str) and _GROUPED.fullmatch(cell := normalize("NFKC", value).strip()):
+            yield name, int(re.sub(r"\D", "", cell))  # a count has no decimals
         elif (count := amount(value)) is not None and count < 2**53:
             yield name, int(count)
 
 
 def amount(value: Any) -> float | None:
     """A finite number that is not negative, also from a table's cell."""
+    if isinstance(value, str):
+        value = normalize("NFKC", value).strip(" $€£¥")
+        value = value if _GROUPED.fullmatch(value) else value.replace(",", ".")  # 1,200 could be 1.2 or 1200
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
