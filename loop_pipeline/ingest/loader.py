@@ -53,7 +53,7 @@ class LoadReport(Receipt):
     skipped_files: list[str] = Field(default_factory=list)
     """Those in a folder that are of no known format."""
     passed_over: list[str] = Field(default_factory=list)
-    """The files that a coding agent keeps beside its transcripts, such as its memory and tools' results."""
+    """The files beside a coding agent's transcripts or a chat export, such as memories and attachments."""
     rejections: list[Rejection] = Field(default_factory=list)
     """The first few. The table `rejected_input` has them all."""
     unnamed: list[str] = Field(default_factory=list, exclude=True)
@@ -233,7 +233,7 @@ class Loader:
                 if (name := self.format or imports.recognise(record)) in imports.FORMATS:
                     format, parts = None, []
                 else:
-                    format = _BY_NAME[name] if name else catalog.format_of(record)
+                    format = _BY_NAME[name] if name else catalog.known_format_of(record)
                     parts = list(format.split(record))
         except InvalidInput as error:
             return self.refuse(line, error, record)

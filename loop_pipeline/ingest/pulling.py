@@ -14,16 +14,16 @@ from loop_pipeline.engine.stage import Batch, Report, Stage
 from loop_pipeline.errors import InvalidInput, Outage
 from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.loader import Loader, LoadReport
-from loop_pipeline.ingest.values import parse_json
+from loop_pipeline.ingest.otel.spans import LONG_ATTRIBUTES
+from loop_pipeline.ingest.values import as_time, parse_json
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
 _WINDOW = timedelta(days=7)  # pages come newest first, so the checkpoint can move only between windows
-_LISTS = [
-    ("v2/observations", "StartTime", {"fields": "core,basic,io,metadata,model,usage", "expandMetadata": "attributes"}),
-    ("v3/scores", "Timestamp", {"fields": "details,subject"}),
-]
-_PAGE = 100  # the most that the list of scores allows
+_EXPANDED = ",".join(["attributes", *(f"attributes.{name}" for name in LONG_ATTRIBUTES)])
+_OBSERVATIONS = {"fields": "core,basic,io,metadata,model,usage", "expandMetadata": _EXPANDED, "limit": 1000}
+_SCORES = {"fields": "details,subject", "limit": 100}  # each limit is the largest that its list allows
+_LISTS = [("v2/observations", "StartTime", _OBSERVATIONS), ("v3/scores", "Timestamp", _SCORES)]
 _PASSING = (429, 500, 502, 503, 504)
 _DUE = """
 SELECT 'langfuse' AS unit_id, toUInt64(intDiv(toUnixTimestamp(now()), {seconds:UInt32})) AS item,
@@ -39,34 +39,50 @@ def pull_stages(store: Store, settings: Settings) -> list[Stage]:
 
 
 def _work(store: Store, settings: Settings, batch: Batch) -> Report:
-    loaded = pull_langfuse(store, settings)
+    loaded = pull_langfuse(store, settings, edits_every=timedelta(days=1))
     return Report(Counter(pulled_events=loaded.new, rejected=loaded.rejected))
 
 
 def pull_langfuse(
-    store: Store, settings: Settings, since: datetime | None = None, progress: Callable[[str], object] = lambda _: None
+    store: Store,
+    settings: Settings,
+    since: datetime | None = None,
+    progress: Callable[[str], object] = lambda _: None,
+    edits_every: timedelta = timedelta(0),
 ) -> LoadReport:
-    """The first pull reaches back as far as events are kept."""
+    """The first pull reaches back as far as events are kept.
+
+    An edited score keeps its timestamp, and the API has no filter for edits. So all scores are listed again, unless
+    that was done within `edits_every`.
+    """
     url, public_key, secret_key = settings.langfuse_url, settings.langfuse_public_key, settings.langfuse_secret_key
     if not (url and public_key and secret_key):
         raise Outage("To pull, set LOOP_LANGFUSE_URL, LOOP_LANGFUSE_PUBLIC_KEY and LOOP_LANGFUSE_SECRET_KEY.")
     checkpoint, now = f"langfuse:{content_id(public_key)[:8]}", datetime.now(UTC)
-    if (reached := read_checkpoint(store, checkpoint)) == EPOCH:
-        reached = now - timedelta(days=settings.events_retention_days)
-        leaves_no_gap = True
-    else:
-        leaves_no_gap = since is None or since <= reached
-    start = since or reached - timedelta(minutes=settings.langfuse_lookback_minutes)
+    oldest = now - timedelta(days=settings.events_retention_days)
+    lookback = timedelta(minutes=settings.langfuse_lookback_minutes)
+    reached, checked = read_checkpoint(store, checkpoint), read_checkpoint(store, f"{checkpoint}:edits")
+    leaves_no_gap = reached == EPOCH or since is None or since <= reached
+    start = since or (oldest if reached == EPOCH else reached) - lookback
     total = LoadReport()
+
+    def load(path: str, records: Iterator[Any]) -> None:
+        # The line is 1, and that is taken as loaded: no pull clears what another rejected.
+        loader = Loader(store, settings, f"Langfuse {path}", "langfuse", lines_before=1)
+        total.add(loader.load((1, record) for record in records))
+
     base_url = f"{url.rstrip('/')}/api/public/"
     with httpx.Client(base_url=base_url, auth=(public_key, secret_key.get_secret_value()), timeout=120) as client:
+        if reached != EPOCH and oldest < start and now - checked >= edits_every:
+            bounds = {"fromTimestamp": _iso(oldest), "toTimestamp": _iso(start)}
+            scores = _listed(client, "v3/scores", _SCORES | bounds, settings)
+            load("v3/scores", (each for each in scores if (as_time(each.get("updatedAt")) or now) > checked - lookback))
+            write_checkpoint(store, f"{checkpoint}:edits", now)
         while start < now:
             end = min(start + _WINDOW, now)
             for path, time, params in _LISTS:
                 bounds = {f"from{time}": _iso(start), f"to{time}": _iso(end)}
-                # The line is 1, and that is taken as loaded: no pull clears what another rejected.
-                loader = Loader(store, settings, f"Langfuse {path}", "langfuse", lines_before=1)
-                total.add(loader.load((1, record) for record in _listed(client, path, params | bounds, settings)))
+                load(path, _listed(client, path, params | bounds, settings))
             if leaves_no_gap:
                 write_checkpoint(store, checkpoint, end)
             progress(f"Up to {end:%Y-%m-%d}: {total.accepted:,} events")
@@ -83,7 +99,7 @@ def _listed(client: httpx.Client, path: str, params: dict[str, Any], settings: S
     cursor: dict[str, str] | None = {}
     while cursor is not None:
         try:
-            response = _get(client, path, params | cursor | {"limit": _PAGE})
+            response = _get(client, path, params | cursor)
         except httpx.TransportError as error:
             raise Outage(
                 f"Cannot reach Langfuse at {client.base_url.host} ({error}). Check LOOP_LANGFUSE_URL."

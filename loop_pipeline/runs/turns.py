@@ -1,6 +1,6 @@
 """A turn: a user's message, all that the agent did about it, and what the user made of that."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, cast, get_args
 
@@ -72,16 +72,20 @@ def group_turns(events: list[Event], calls: list[ToolCall], verdicts: dict[str, 
 def read_verdicts(events: list[Event]) -> dict[str, Verdict]:
     """By turn id, for the turns that the user reacted to."""
     positions = {id(event): index for index, event in enumerate(events)}
-    found = {
-        turn.turn_id: _feedback(turn) or _reaction(turn, events, positions[id(turn.question or turn.events[0])])
-        for turn in group_turns(events, [], {})
-    }
-    return {turn_id: verdict for turn_id, verdict in found.items() if verdict}
+    found = {}
+    for turn in group_turns(events, [], {}):
+        verdict = _feedback(turn) or _reaction(turn, events, positions[id(turn.question or turn.events[0])])
+        if any(event.metadata.get("replaced") for event in turn.of("feedback")):
+            verdict = replace(verdict or Verdict(), regenerated=True)
+        if verdict:
+            found[turn.turn_id] = verdict
+    return found
 
 
 def _feedback(turn: Turn) -> Verdict | None:
-    """The latest counts, however late it came."""
+    """The latest counts, however late it came. That on an answer which an export marks as `replaced` does not."""
     given = [(e, word) for e in turn.of("feedback") if (word := e.content.strip().lower()) in get_args(Feedback)]
+    given = given[max((at for at, (e, _) in enumerate(given, 1) if e.metadata.get("replaced")), default=0) :]
     if not given:
         return None
     event, latest = given[-1]

@@ -135,6 +135,47 @@ def test_claude_codes_commands_queued_prompts_and_api_errors():
     ]
 
 
+def codex_script(number, code, status, output):
+    parts = [f"Script {status}\nWall time 0.1 seconds\nOutput:\n", output]
+    return [
+        codex(type="custom_tool_call", name="exec", input=code, call_id=number),
+        codex(
+            type="custom_tool_call_output", call_id=number, output=[{"type": "input_text", "text": t} for t in parts]
+        ),
+    ]
+
+
+SCRIPT = 'text(await tools.exec_command({cmd: "pytest -k \\"a\\"", workdir: "/app"}))'
+CODE_MODE = [
+    *codex_script("c1", "boom()", "failed", "Script error:\nboom is not defined"),
+    *codex_script("c2", SCRIPT, "completed", '{"exit_code": 1, "output": "1 failed"}'),
+    *codex_script("c3", SCRIPT, "completed", "Script failed, says the log"),
+]
+
+
+def test_codexs_code_mode_gives_the_commands_of_its_scripts_and_their_failures():
+    rows = [row for _, row in events_of(timed([codex("session_meta", id="s"), *CODE_MODE]))]
+    assert [json.loads(row["content"]).get("cmd") for row in rows[::2]] == [None, 'pytest -k "a"', 'pytest -k "a"']
+    assert [(row["content"], row["metadata"].get("is_error")) for row in rows[1::2]] == [
+        ("Script error:\nboom is not defined", True),
+        ("Exit code 1\n1 failed", True),
+        ("Script failed, says the log", None),
+    ]
+    assert rows[-1]["event_id"] == "edb82620e47a67a923b93016bf1216fc"  # as in the first release
+
+
+def test_of_a_codex_subagent_only_its_own_use_of_tools_is_kept():
+    source = {"subagent": {"thread_spawn": {"parent_thread_id": "s"}}}
+    opening = codex("session_meta", id="child", source=source, subagent_history_start_ordinal=5)
+    inherited = [codex("session_meta", id="s"), codex_user("Fix the tests"), *codex_call("c1", "pytest", "failed")]
+    own = [codex_user("Find the runner"), *codex_call("c2", "ls", "uv.lock"), codex(role="assistant", content="uv")]
+    rows = timed([row | {"ordinal": number} for number, row in enumerate([opening, *inherited, *own])])
+    assert [(row["trace_id"], row["content"]) for _, row in events_of(rows)] == [
+        ("child", '{"command":"ls"}'),
+        ("child", "uv.lock"),
+    ]
+
+
 def test_litellms_calls_of_one_session_make_one_conversation(load, store):
     history = [{"role": role, "content": f"{role} {turn}"} for turn in "123" for role in ("user", "assistant")]
     call = {"call_type": "acompletion", "end_user": "u", "status": "success"}

@@ -58,6 +58,19 @@ def test_json_that_was_cut_anywhere_is_reported_and_is_never_a_message(kind, enc
     assert texts({"openinference.span.kind": kind, "input.value": "Sky?", "output.value": reply[:-8]}) == ["Sky?"]
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda parts: parts,
+        lambda parts: [{"role": "system", "parts": parts}],
+        lambda parts: {"role": "system", "parts": parts},
+    ],
+)
+def test_system_instructions_are_text_also_where_they_come_as_a_message(wrap):
+    instructions = json.dumps(wrap([{"type": "text", "content": "Be brief."}]))
+    assert texts(LLM | {"input.value": "Sky?", "gen_ai.system_instructions": instructions}) == ["Be brief.", "Sky?"]
+
+
 def test_a_question_that_starts_with_json_is_a_question():
     assert texts(LLM | {"input.value": '{"a": 1} is what?'}) == ['{"a": 1} is what?']
 

@@ -9,6 +9,7 @@ import pytest
 
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import Outage
+from loop_pipeline.ingest.formats.langfuse import read_langfuse
 from loop_pipeline.ingest.pulling import pull_langfuse, pull_stages
 from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.settings import Settings
@@ -104,6 +105,28 @@ def test_a_pull_goes_on_from_its_checkpoint_and_looks_back_for_what_came_late(la
     assert (contents(store, "a")[-1], run_stage(store, stage).counts) == ("negative", {})
     assert pull_langfuse(store, settings, since=datetime.now(UTC) - timedelta(days=2)).new == 0
     assert store.value("SELECT count() FROM rejected_input") == 1
+
+
+def test_a_pull_follows_the_edits_of_an_old_score_and_leaves_out_langfuses_own_traces(langfuse, store):
+    environments = {"a": "default", "judge": "langfuse-llm-as-a-judge", "trial": "sdk-experiment"}
+    langfuse.observations += [observation(name, ago(days=3), environment=each) for name, each in environments.items()]
+    langfuse.scores.append(thumb := score(ago(days=2), True, subject={"kind": "trace", "id": "a"}))
+    for value, expected in [(True, "positive"), (False, "negative"), (True, "positive")]:
+        thumb |= {"value": value, "updatedAt": ago(seconds=0)}
+        pull_langfuse(store, Settings(events_retention_days=5))
+        assert contents(store, "a")[2:] == [expected]
+    assert store.column("SELECT DISTINCT trace_id FROM events") == ["a"]
+
+
+def test_version_4s_flat_metadata_is_read_as_attributes_unless_it_was_cut_off():
+    def read(**attributes):
+        metadata = {"scope.name": "sdk"} | {f"attributes.{key}": value for key, value in attributes.items()}
+        return read_langfuse(observation("t", ago(hours=1), metadata=metadata))[0]
+
+    span = read(**{"gen_ai.system_instructions": "Be brief.", "gen_ai.usage.input_tokens": "12"})
+    assert (span.inputs[0].content, span.usage["usage"]["input_tokens"]) == ("Be brief.", 12)
+    span = read(**{"gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": "x" * 200})
+    assert [step.content for step in span.inputs] == ['"t", you say?']
 
 
 def test_a_pull_that_cannot_work_says_why(langfuse, store, cli):

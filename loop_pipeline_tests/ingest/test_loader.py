@@ -8,6 +8,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from loop_pipeline.ingest.files.opening import zstd
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline.ingest.writing import bulk
@@ -62,6 +63,7 @@ AS_SAVED = {
     "numbers.jsonl": [row | {"trace_id": 7, "timestamp": 1741912200000, "turn_id": float("nan")} for row in ROWS],
     "keys.jsonl": [{key.upper(): value for key, value in row.items()} for row in ROWS],
     "packed": gzip.compress(LINES.encode()),
+    "lines.jsonl.zst": zstd.compress(LINES.encode()),
     "plain.csv": CSV,
     "excel.csv": "\ufeffSupport log;;;\r\n\r\nTrace ID;Event Type;Content;Timestamp\r\n;;;\r\n"
     '7.0;User_Input;"Port; or ""host""?";14.03.2025 00:30\r\n7;llm_response;"8443,\r\nです";1741912200',
@@ -105,10 +107,13 @@ def test_a_file_that_cannot_be_loaded_says_why(load):
         ("unquoted.csv", "trace_id,event_type,content\n1,user_input,hi, there\n", "4 cells"),
         ("unclosed.csv", 'trace_id,event_type,content\n1,user_input,"hi\n', "quotation mark"),
         ("cut.json", json.dumps(ROWS)[:40], "cut short"),
-        ("cut.gz", gzip.compress(LINES.encode())[:30], "gzip file is damaged"),
+        ("cut.gz", gzip.compress(LINES.encode())[:30], "compressed file is damaged"),
         ("cut.parquet", parquet(ROWS)[:-20], "Parquet file is damaged"),
         ("deep.json", "[" + '{"a":' * 100_000, "LOOP_MAX_JSON_DEPTH"),
         ("photo.png", b"\x89PNG\r\n\x1a\n\0\0", "not text or Parquet"),
+        ("other.json", '[{"sku": 7, "price": 3}]', "format is not known (its fields: sku, price)"),
+        ("untyped.jsonl", '{"trace_id": 7, "content": "Hi"}', "event_type is missing"),
+        ("cut.jsonl.zst", zstd.compress(LINES.encode())[:30], "compressed file is damaged"),
         ("server.log", "started\n", "--format document"),
         ("http.json", '{"trace_id": "a", "span_id": "b", "start_time": 1740000000}', "none of its 1 spans"),
     ]:

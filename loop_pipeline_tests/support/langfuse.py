@@ -34,7 +34,7 @@ class Api(BaseHTTPRequestHandler):
         query, server = dict(parse_qsl(url.query)), self.server
         if self.headers["Authorization"] != "Basic " + b64encode(b"pk:sk").decode():
             return self.reply(401, {})
-        if url.path not in server.lists or int(query["limit"]) > 100:
+        if url.path not in server.lists or int(query["limit"]) > (1000 if "observations" in url.path else 100):
             return self.reply(404, {})
         if server.faults and (status := server.faults.pop(0)):
             return self.reply(status, {})

@@ -10,6 +10,11 @@ from pathlib import Path
 _UNFINISHED_SUFFIXES = {".tmp", ".part", ".partial", ".crdownload", ".swp"}
 _TRANSCRIPT_FOLDERS = {".claude": "projects", ".codex": "sessions"}
 _SIDE_FOLDERS = {"memory", "session-memory", "tool-results", "subagents"}
+EXPORTED_CHATS = "conversations*.json"
+_OF_AN_EXPORT = re.compile(
+    r"(users?|user_settings|projects|memories|message_feedback|model_comparisons|shared_conversations|group_chats|sora"
+    r"|shopping|export_manifest)\.json|chat\.html|(file|user)[-_].+|attachments|projects|textdocs|[0-9a-f-]{36}"
+)
 _PROJECT = re.compile(r"([A-Z]-)?-.+")  # a working directory's path, with dashes for all but letters and digits
 
 
@@ -29,11 +34,13 @@ def _unless_gone(error: OSError) -> None:
 
 
 def is_side_file(path: Path) -> bool:
-    """Whether a coding agent keeps the file beside its transcripts. It is one person's, and must be no document."""
+    """Whether the file lies beside a coding agent's transcripts or in a chat export. Such files are one person's."""
     path = path.absolute()
-    if ".jsonl" in path.suffixes:
+    if ".jsonl" in path.suffixes or path.match(EXPORTED_CHATS):
         return False
     if path.name.endswith(".meta.json") and path.with_suffix("").with_suffix(".jsonl").exists():
+        return True
+    if any(_OF_AN_EXPORT.fullmatch(each.name) and _holds_chat_export(each.parent) for each in (path, *path.parents)):
         return True
     for folder in path.parents:
         if folder.name in _TRANSCRIPT_FOLDERS and (folder / _TRANSCRIPT_FOLDERS[folder.name]).is_dir():
@@ -43,10 +50,21 @@ def is_side_file(path: Path) -> bool:
     return path.name.endswith((".meta.json", "sessions-index.json")) and _is_claude_project(path.parent)
 
 
+def _holds_chat_export(folder: Path) -> bool:
+    return any(
+        _has_keys(path, b'"mapping"') or _has_keys(path, b'"chat_messages"') for path in folder.glob(EXPORTED_CHATS)
+    )
+
+
+def _has_keys(path: Path, *keys: bytes) -> bool:
+    """Whether all of the keys are near the start of the file."""
+    with suppress(OSError), path.open("rb") as file:
+        return all(map(file.read(2**18).__contains__, keys))
+    return False
+
+
 def _is_claude_project(folder: Path) -> bool:
     """By its name, since its memory outlives its transcripts, or else by a transcript in it."""
-    for transcript in islice(folder.glob("*.jsonl"), 20):
-        with suppress(OSError), transcript.open("rb") as file:
-            if b'"sessionId"' in (head := file.read(2**18)) and b'"uuid"' in head:
-                return True
+    if any(_has_keys(path, b'"sessionId"', b'"uuid"') for path in islice(folder.glob("*.jsonl"), 20)):
+        return True
     return bool(_PROJECT.fullmatch(folder.name))

@@ -3,22 +3,28 @@
 import codecs
 import gzip
 import re
+import sys
 import zlib
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from io import BufferedReader, RawIOBase, TextIOWrapper
 from pathlib import Path
 from typing import IO, Any, cast
+from zipfile import BadZipFile, ZipFile
 
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.files import tables
+from loop_pipeline.ingest.files.folders import EXPORTED_CHATS
 from loop_pipeline.ingest.files.json_files import is_json_lines, read_documents, read_lines
 from loop_pipeline.ingest.files.records import Records, Unreadable
 from loop_pipeline.ingest.files.spreadsheets import read_workbook
 from loop_pipeline.ingest.values import NOT_UTF8
 from loop_pipeline.settings import Settings
+
+zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 _MARKDOWN = {".md", ".markdown", ".mdx"}
 DOCUMENT_SUFFIXES = {*_MARKDOWN, ".rst", ".txt", ".text"}
@@ -29,7 +35,7 @@ _LOGGED = re.compile(
     r"""["'](event_type|role)["']\s*:|(^|[,;\t|"])(user_input|llm_response|tool_call|tool_result)([,;\t|"]|$)"""
 )
 _A_LOG = "this looks like a log: save it as JSON Lines, or as a table with the columns event_type and content"
-_GZIP = b"\x1f\x8b"
+_GZIP, _ZSTD, _ZIP = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"
 _HEAD_BYTES = 2**20
 
 _Reader = Callable[[IO[bytes], Settings, int], Records]
@@ -73,7 +79,7 @@ class _Stream(RawIOBase):
 
 
 def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(path.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
 
 
 def read_file(
@@ -84,12 +90,15 @@ def read_file(
         with nullcontext(part.file) if part else path.open("rb") as file:
             if not file.seekable():
                 raise InvalidInput("a pipe cannot be loaded: save it to a file first")
-            stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if _head(file, 2) == _GZIP else file
+            module = gzip if _head(file, 2) == _GZIP else zstd if _head(file, 4) == _ZSTD else None
+            stream = cast(IO[bytes], module.open(file)) if module else file
             head, suffix = _head(stream), suffix_of(path)
             if head.startswith(b"PAR1"):
                 yield from tables.read_parquet(stream)
-            elif head.startswith(b"PK\x03\x04") and (suffix in (".xlsx", ".xlsm") or b"xl/workbook" in head):
+            elif head.startswith(_ZIP) and (suffix in (".xlsx", ".xlsm") or b"xl/workbook" in head):
                 yield from read_workbook(stream, settings)
+            elif head.startswith(_ZIP):
+                yield from _read_chat_export(stream, settings)
             elif read := _reader(head, path, settings, as_document, growing):
                 if part:
                     file.seek(part.start)
@@ -105,10 +114,20 @@ def read_file(
     except UnicodeError as error:
         cut_short = bool(re.search("unexpected end|truncated|incomplete", str(error)))
         yield 0, Unreadable(_not_text(settings), cut_short=cut_short)
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        yield 0, Unreadable("the gzip file is damaged or cut short", cut_short=True)
+    except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError, BadZipFile):
+        yield 0, Unreadable("the compressed file is damaged or cut short", cut_short=True)
     except OSError as error:
         yield 0, Unreadable(f"the file cannot be read: {error.strerror}")
+
+
+def _read_chat_export(stream: IO[bytes], settings: Settings) -> Records:
+    """The conversations in the archive that ChatGPT or Claude.ai sends."""
+    with ZipFile(stream) as archive:
+        members = [each for each in archive.infolist() if Path(each.filename).match(EXPORTED_CHATS)]
+        if not members or any(each.flag_bits & 1 for each in members):  # encrypted
+            raise UnknownFormat("the archive has no conversations.json that can be read: unpack it")
+        for member in members:
+            yield from read_documents(archive.open(member), settings)
 
 
 def is_read_by_line(path: Path, settings: Settings) -> bool:
@@ -116,7 +135,7 @@ def is_read_by_line(path: Path, settings: Settings) -> bool:
     try:
         with path.open("rb") as file:
             head = _head(file)
-        if head.startswith((_GZIP, b"PAR1", b"PK\x03")) or not "a\n".encode(settings.input_encoding).endswith(b"a\n"):
+        if head.startswith((_GZIP, _ZSTD, _ZIP, b"PAR1")) or not "a\n".encode(settings.input_encoding).endswith(b"a\n"):
             return False
         read = _reader(head, path, settings, False, False)
     except (OSError, InvalidInput):  # loading will report it

@@ -17,7 +17,7 @@ from loop_pipeline.settings import Settings
 
 HEADER_WITHIN = 30
 """Rows that are not blank. A title may stand above the header."""
-NO_HEADER = "no row names the columns event_type and content: add a header with both"
+NO_HEADER = "the format is not known: a table of events needs a header with the columns event_type and content"
 
 _DELIMITERS = ",;\t|"
 _IDS = {"event_id", "trace_id", "turn_id", "user_id"}
@@ -77,7 +77,8 @@ class Columns:
 
     def __init__(self, titles: list[str]) -> None:
         self.titles, self.names = titles, list(map(_name, titles))
-        if repeated := [name for name, count in Counter(self.names).items() if name and count > 1]:
+        counts = Counter(name for name in self.names if name not in ("", "context.span_id"))  # Phoenix's index too
+        if repeated := [name for name, count in counts.items() if count > 1]:
             raise InvalidInput(f"the header has two columns called {repeated[0]}: rename one")
         self.blank = dict.fromkeys(_required(set(self.names)) - {"content"}, "")  # they tell a record's format
 

@@ -6,12 +6,14 @@ from typing import Any
 
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.hashing import content_id
+from loop_pipeline.ingest.formats.chat_exports import CHATGPT, CLAUDE_AI, OPEN_WEBUI
 from loop_pipeline.ingest.formats.claude_code import CLAUDE_CODE
 from loop_pipeline.ingest.formats.codex import CODEX
 from loop_pipeline.ingest.formats.conversations import CONVERSATIONS, MESSAGES
 from loop_pipeline.ingest.formats.format import Format, Lines, Record, well_shaped
 from loop_pipeline.ingest.formats.langfuse import LANGFUSE
 from loop_pipeline.ingest.formats.litellm import LITELLM
+from loop_pipeline.ingest.formats.span_exports import LANGSMITH, MLFLOW, PHOENIX
 from loop_pipeline.ingest.otel.otlp import ENVELOPE_KEYS, flat_records, is_bare_span, is_otlp, read_record
 from loop_pipeline.ingest.values import as_json, decoded, snake_case, snake_keys
 
@@ -19,17 +21,31 @@ EVENT_COLUMNS = {"event_type", "content"}
 EVENTS = Format("events", lambda record: "event_type" in record, lambda record: [record], columns=(EVENT_COLUMNS,))
 OTLP = Format("otlp", is_otlp, lambda record: [read_record(record)], split=flat_records)
 BARE_SPANS = Format("otlp", is_bare_span, OTLP.read, split=flat_records)
-FORMATS = [EVENTS, OTLP, LITELLM, CONVERSATIONS, LANGFUSE, BARE_SPANS, CLAUDE_CODE, CODEX, MESSAGES]
+_EXPORTS = [CHATGPT, CLAUDE_AI, OPEN_WEBUI, LANGSMITH, MLFLOW, PHOENIX]
+FORMATS = [EVENTS, *_EXPORTS, OTLP, LITELLM, CONVERSATIONS, LANGFUSE, BARE_SPANS, CLAUDE_CODE, CODEX, MESSAGES]
 """The first that recognises a record reads it."""
 
-_WRAPPERS = ("data", "events", "spans", "traces", "conversations", "records", "rows", "items", "results")
-_OF_A_RECORD = ("trace_id", "event_type", "steps", "messages", "role", "attributes")
+_WRAPPERS = ("data", "events", "spans", "traces", "runs", "conversations", "records", "rows", "items", "results")
+_OF_A_RECORD = ("trace_id", "event_type", "steps", "messages", "role", "attributes", "run_type", "span_kind")
 
 
 def format_of(record: Record) -> Format:
     """A record that looks like nothing else is taken for an event, and so is told what an event needs."""
     fields = snake_keys(record)
     return next((format for format in FORMATS if format.recognises(fields)), EVENTS)
+
+
+def known_format_of(record: Record) -> Format:
+    """Raises `InvalidInput` for a record that does not even look like an event with a field missing."""
+    fields = snake_keys(record)
+    if (
+        (format := format_of(record)) is EVENTS
+        and "event_type" not in fields
+        and not {"trace_id", "content"} <= {*fields}
+    ):
+        names = ", ".join(map(str, list(record)[:8]))
+        raise InvalidInput(f"the format is not known (its fields: {names:.200}): see docs/input-formats.md")
+    return format
 
 
 def members(record: Any) -> list[Any]:

@@ -130,7 +130,9 @@ def _places(trace_id: str, time: datetime | None, owner: str, steps: list[TimedS
             readings, key=lambda s: (isinstance(s, MetadataStep), s.event_type != logged.event_type), default=None
         )
         if hashed := bool(logged.content) or logged.event_type == "tool_result":
-            tool_name = primary.tool_name if primary and logged.event_type == "tool_result" else logged.tool_name
+            # Stored ids were made when a result in tags was matched to no call.
+            named_by_its_call = logged.event_type == "tool_result" and not logged.content.startswith("<tool_response>")
+            tool_name = primary.tool_name if primary and named_by_its_call else logged.tool_name
             so_far = content_id(as_json([so_far, logged.event_type, logged.content, tool_name]))
         for step in readings:
             event_id = (

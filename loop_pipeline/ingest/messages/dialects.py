@@ -9,6 +9,7 @@ from typing import Any
 
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.messages.content import is_content_part, is_text, kind_of, media_mark, text_of, wrapped_text
+from loop_pipeline.ingest.messages.markup import spelled_calls, split_tool_blocks
 from loop_pipeline.ingest.messages.reasoning import split_reasoning
 from loop_pipeline.ingest.messages.steps import (
     LoggedStep,
@@ -37,7 +38,7 @@ _SPEAKERS: dict[EventType, tuple[str, ...]] = {
     "system": ("system", "developer"),
     "user_input": ("user", "human", "customer"),
     "llm_response": ("assistant", "ai", "model", "agent", "bot", "chatbot", "gpt", "aimessage_chunk"),
-    "tool_result": ("tool", "function", "observation", "ipython", "tool_response"),
+    "tool_result": ("tool", "function", "observation", "ipython", "tool_response", "function_response"),
 }
 _ROLES = {role: event_type for event_type, roles in _SPEAKERS.items() for role in roles}
 _THOUGHTS = {"thinking", "reasoning", "redacted_thinking", "reasoning_content"}
@@ -62,7 +63,11 @@ def read_message(value: object) -> list[LoggedStep]:
     message = _unwrapped(value)
     if kind_of(message) in _TOOL_LISTS:
         return [note(tools=tool_definitions(message.get("tools")))]
-    if (role := _role(message)) in _ROLES:
+    if first(message, "role", "from") in ("function_call", "tool_call"):  # ShareGPT
+        content = first(message, "value", "content")
+        thought, content = split_reasoning(content) if isinstance(content, str) else ("", content)
+        steps = [*_thought(thought), *spelled_calls(content)]
+    elif (role := _role(message)) in _ROLES and not (role == "function_response" and _is_item(message)):
         steps = _said_by(_ROLES[role], message)
     elif _is_item(message):
         steps = list(_parts("llm_response", [message]))
@@ -87,6 +92,9 @@ def _said_by(event_type: EventType, message: dict[str, Any]) -> list[LoggedStep]
         failed = bool(message.get("is_error")) or message.get("status") == "error"
         result = tool_result(first(message, "name", "tool_name"), content, first(message, *CALL_ID[:-1]), failed)
         built_in = [step for part in parts if isinstance(part, dict) for step in built_in_tool_steps(snake_keys(part))]
+        if isinstance(content, str) and content.lstrip().startswith("<tool_response>"):
+            tagged = [each for each in split_tool_blocks(content) if isinstance(each, LoggedStep)]
+            return [read_as(result, tagged or [result])]
         return [read_as(result, built_in or [result])]
 
     extras = message.get("additional_kwargs")
@@ -176,5 +184,11 @@ def _text_run(event_type: EventType, parts: list[Any]) -> Iterator[LoggedStep]:
 
 
 def _text(event_type: EventType, text: str) -> list[LoggedStep]:
-    thought, said = split_reasoning(text) if event_type == "llm_response" else ("", text)
-    return [*_thought(thought), *([unredacted(LoggedStep(event_type, said))] if said.strip() else [])]
+    steps: list[LoggedStep] = []
+    for piece in split_tool_blocks(text) if event_type == "llm_response" else [text]:
+        if isinstance(piece, LoggedStep):
+            steps.append(piece)
+            continue
+        thought, said = split_reasoning(piece) if event_type == "llm_response" else ("", piece)
+        steps += [*_thought(thought), *([unredacted(LoggedStep(event_type, said))] if said.strip() else [])]
+    return steps

@@ -96,7 +96,8 @@ def store_spans(store: Store, settings: Settings, spans: Iterable[Span]) -> set[
     # span named the session or the user can stay. Only one whose label is wrong has to be written again.
     wrong = [row for row in rows if _is_mislabelled(row, labels[row["span_trace"]], forgotten)]
     outdated = {row["checksum"] for row in wrong}
-    present = {(row["span_trace"], row["span"]) for row in rows if row["checksum"] not in outdated}
+    newest = {(row["span_trace"], row["span_id"]): row for row in reversed(rows)}.values()
+    present = {(row["span_trace"], row["span"]) for row in newest if row["checksum"] not in outdated}
     now, new_rows = store.now(), []
     for span_trace, members in traces.items():
         due = now + timedelta(seconds=0 if span_trace in rooted else settings.span_wait_seconds)

@@ -64,7 +64,7 @@ def read_span(raw: dict[str, Any]) -> Span:
     parent_id = "" if entry else _hex(first(raw, "parent_span_id", "parent_id"))
     span = Span(span_trace, span_id, parent_id, start, end)
 
-    status = raw.get("status") or {}
+    status = raw.get("status") or {"code": raw.get("status_code"), "message": raw.get("status_message")}
     if str(first(status, "code", "status_code")).upper() in ("2", "ERROR", "STATUS_CODE_ERROR"):
         span.error = first(status, "message", "description") or "Error"
     events = [

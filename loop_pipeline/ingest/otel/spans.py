@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from loop_pipeline.ingest.messages.dialects import read_message
+from loop_pipeline.ingest.messages.dialects import is_message, read_message
 from loop_pipeline.ingest.messages.payloads import is_cut_off, read_payload, system_in, tools_in, unpacked
 from loop_pipeline.ingest.messages.steps import LoggedStep, all_redacted, linked, tool_call, unredacted
 from loop_pipeline.ingest.messages.tool_parts import tool_result
@@ -17,10 +17,10 @@ Kind = Literal["model", "tool", "wrapper", "score", "log", "other"]
 """A wrapper is an agent or a chain: its input and output are what the user said and got."""
 
 _KINDS: dict[Kind, str] = {
-    "model": "llm generation chat text_completion generate_content completion call_llm response",
+    "model": "llm generation chat chat_model text_completion generate_content completion call_llm response",
     "tool": "tool execute_tool ai.toolcall",
     "other": "embedding embeddings retriever retrieval reranker rerank guardrail evaluator event create_agent "
-    "ai.embed ai.embedmany doembed",
+    "ai.embed ai.embedmany doembed prompt parser memory",
     "wrapper": "agent chain workflow task invoke_agent invoke_workflow",
 }
 _KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
@@ -32,6 +32,7 @@ _KIND_KEYS = (
     "langfuse.observation.type",
     "traceloop.span.kind",
     "llm.request.type",
+    "mlflow.spanType",
 )
 _SESSION = (
     "gen_ai.conversation.id",
@@ -49,6 +50,11 @@ _USER = (
 )
 _INPUT = ("input.value", "langfuse.observation.input", "traceloop.entity.input", "langfuse.trace.input")
 _OUTPUT = ("output.value", "langfuse.observation.output", "traceloop.entity.output", "langfuse.trace.output")
+_MLFLOW = {
+    "mlflow.spanInputs": "input.value",
+    "mlflow.spanOutputs": "output.value",
+    "mlflow.llm.model": "llm.model_name",
+}
 _PROMPT = ("gen_ai.input.messages", "ai.prompt.messages", "ai.prompt", "gen_ai.prompt", "gcp.vertex.agent.llm_request")
 _COMPLETION = ("gen_ai.output.messages", "gen_ai.completion", "gcp.vertex.agent.llm_response", "final_result")
 _TOOL_NAME = ("gen_ai.tool.name", "ai.toolCall.name", "tool.name", "traceloop.entity.name")
@@ -78,6 +84,9 @@ _MODEL = (
     "langfuse.observation.model.name",
 )
 _VERSION = ("gen_ai.agent.version", "agent_version", "langfuse.version", "langfuse.release", "service.version")
+_TOOLS = ("gen_ai.tool.definitions", "ai.prompt.tools", "mlflow.chat.tools")
+_SYSTEM = ("gen_ai.system_instructions", "system_prompt")
+LONG_ATTRIBUTES = (*_PROMPT, *_COMPLETION, *_ARGUMENTS, *_RESULT, *_TOOLS, *_SYSTEM)
 _CUT_OFF = "its messages were cut off: raise the sender's OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, or its own limit on length"
 _DROPPED = "the end of its prompt may have been dropped: raise the sender's OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
 
@@ -114,6 +123,8 @@ def describe(
     """Fill in a span that has only its ids, times and error so far. With `dropped`, some attributes were not sent."""
     for _, details in events:  # the conventions let the same attributes stand on an event
         attributes = {**details, **attributes}
+    if "mlflow.spanType" in attributes:  # MLflow writes every value as JSON
+        attributes = {_MLFLOW.get(key, key): _json_scalar(value) for key, value in attributes.items()}
     span.kind = _kind(name, attributes)
     span.session_id = as_id("the session id", first(attributes, *_SESSION))
     if span.session_id.startswith("resp_"):  # OpenAI's id of the previous response, which some frameworks put there
@@ -130,6 +141,11 @@ def describe(
         span.usage = _usage(attributes, span.kind)
     span.agent_version = as_text(first(attributes, *_VERSION))
     return span
+
+
+def _json_scalar(value: Any) -> Any:
+    is_json = isinstance(value, str) and (value.startswith('"') or value == "null")
+    return inner[0] if is_json and isinstance(inner := decoded(f"[{value}]"), list) else value
 
 
 def _usage(attributes: Attributes, kind: Kind) -> dict[str, Any]:
@@ -212,13 +228,14 @@ def _describe_messages(span: Span, attributes: Attributes, events: list[tuple[st
     if all_redacted(span.inputs + span.outputs):
         span.inputs, span.outputs = [], []
     if span.inputs and not any(step.event_type == "system" for step in span.inputs):
-        instructions = first(attributes, "gen_ai.system_instructions", "system_prompt")
-        system = read_message(
-            {"role": "system", "content": None if is_cut_off(instructions) else decoded(instructions)}
-        )
+        instructions = None if is_cut_off(given := first(attributes, *_SYSTEM)) else decoded(given)
+        messages = instructions if isinstance(instructions, list) else [instructions]
+        if not all(map(is_message, messages)):  # the conventions ask for parts, and some senders wrap them
+            messages = [{"content": instructions}]
+        system = [step for message in messages for step in read_message(message | {"role": "system"})]
         span.inputs[:0] = linked(system) or system_in(request) or (system_in(response) if is_model else [])
     flat_tools = [tool.get("json_schema") for tool in listed(attributes, "llm.tools")]
-    defined = first(attributes, "gen_ai.tool.definitions", "ai.prompt.tools") or flat_tools
+    defined = first(attributes, *_TOOLS) or flat_tools
     span.tools = tool_definitions(defined or listed(attributes, "llm.request.functions")) or tools_in(request)
 
 
