@@ -33,6 +33,8 @@ def check_a_turn(server, store, fact):
             found = await client.call_tool("search_knowledge", {"query": "staging", "mode": "keyword", **turn})
             assert found.structured_content["hits"][0]["text"] == fact
             await client.call_tool("record_feedback", {"feedback": "positive", **turn})
+            for name, arguments in {"advise": {"task": "Deploy"}, "memories": {"user_id": "u"}, "topics": {}}.items():
+                assert not (await client.call_tool(name, arguments)).is_error, name
             refused = await client.call_tool("log_event", {"event_type": "user_input", "content": "Hi"})
             assert refused.is_error and "trace_id is missing" in refused.content[0].text
 

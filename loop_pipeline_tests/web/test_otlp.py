@@ -63,7 +63,7 @@ def test_json_requests_give_the_events_of_the_same_file(url, store, settings, pu
     for line in path.read_bytes().splitlines():
         assert httpx.post(f"{url}/v1/traces", content=gzip.compress(line), headers=headers).json() == {}
     loaded = ingest_file(store, settings, path)
-    assert (loaded.new, loaded.duplicates) == (0, store.value("SELECT count() FROM events"))
+    assert loaded.new == 0 < loaded.duplicates == store.value("SELECT count() FROM events")
 
 
 def test_a_bad_span_is_reported_and_kept_and_the_others_are_stored(url, store):
