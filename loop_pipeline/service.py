@@ -85,8 +85,8 @@ class Service:
             log_later(self.store, advised.event)
         return advised.advice
 
-    def memories(self, user_id: str = "") -> list[Memory]:
-        return memories(self.store, self._named(user_id).owner)
+    def memories(self, user_id: str = "", *, everything: bool = False) -> list[Memory]:
+        return memories(self.store, self._named(user_id).owner, everything=everything)
 
     def forget_memory(self, user_id: str, knowledge_id: str) -> Forgotten:
         return Forgotten(knowledge_ids=forget_memory(self.store, self.settings, self._named(user_id), knowledge_id))

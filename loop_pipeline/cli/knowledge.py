@@ -46,10 +46,7 @@ def list_entries(
     as_json: JsonFlag = False,
 ) -> None:
     """List what a user has told of themselves."""
-    from loop_pipeline.knowledge.memories import memories
-
-    service = open_service()
-    found = memories(service.store, user or service.settings.default_user, everything=everything)
+    found = open_service().memories(user, everything=everything)
     if as_json:
         print_json(found)
     elif found:

@@ -20,6 +20,7 @@ __all__ = ["Erased", "Kind", "forget", "forget_memory"]
 
 _TUNED_ON = "SELECT model_id FROM tuned_models WHERE dataset_version IN {versions:Array(String)} ORDER BY model_id"
 _OWNER = "SELECT owner FROM knowledge_entries FINAL WHERE knowledge_id = {id:String}"
+_OWNED = "SELECT DISTINCT knowledge_id FROM knowledge_entries WHERE owner IN owners"
 
 
 @dataclass
@@ -61,15 +62,18 @@ def forget(
 def forget_memory(store: Store, settings: Settings, viewer: Viewer, knowledge_id: str) -> list[str]:
     """Erase one of a user's own entries, and their others from the same turn. Returns the ids of those erased."""
     owner = store.value(_OWNER, id=knowledge_id)
-    is_own = bool(owner) and viewer.may_see(owner)
     erasure = Erasure(store, settings, "memory", {knowledge_id}, user_id=viewer.owner)
-    if not is_own and not erasure.is_resumed:
+    if owner and viewer.may_see(owner):
+        erasure.note("owner", {owner})
+    elif not erasure.is_resumed:
         if forgotten_among(store, {knowledge_id}, "knowledge"):
             return []
         raise InvalidInput("This user has no entry of that id. Give a knowledge_id from their memories or hits.")
+    before = set(store.column(_OWNED, owners=erasure.ids["owner"]))
     Context().run(erasure.run)
     erasure.finish()
-    return sorted(erasure.ids["knowledge"])
+    gone = before - set(store.column(_OWNED, owners=erasure.ids["owner"]))
+    return [knowledge_id, *sorted(gone - {knowledge_id})]
 
 
 def _erase(erasure: Erasure, settings: Settings, delete_datasets: bool) -> Erased:

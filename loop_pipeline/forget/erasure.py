@@ -10,7 +10,7 @@ from typing import Literal
 
 from loop_pipeline.advice.procedures.entries import LEARNED, learn_without_forgotten
 from loop_pipeline.errors import Outage
-from loop_pipeline.forget import events
+from loop_pipeline.forget import events, turns
 from loop_pipeline.forget.mentions import rejected_rows_with
 from loop_pipeline.forget.rows import Rows
 from loop_pipeline.hashing import content_id
@@ -33,6 +33,7 @@ Role = Literal[
     "source",  # a trace that such an entry or event came from
     "spoken_in",  # one from which a whole turn goes
     "turn",  # an event whose claims go
+    "owner",  # of a memory: only their claims go
     "taught",  # an entry that loses claims
     "changed",  # an entry that this may change
 ]
@@ -56,11 +57,6 @@ WHERE knowledge_id IN ids AND text != '' AND NOT startsWith(unit_id, '{LEARNED}'
 _STILL_TAUGHT = """
 SELECT DISTINCT knowledge_id FROM knowledge_claims WHERE knowledge_id IN ids AND text != ''
 UNION DISTINCT SELECT knowledge_id FROM knowledge_decisions WHERE knowledge_id IN ids AND action = 'add'
-"""
-_CLAIM = "concat(knowledge_id, unit_id)"
-_CLAIMS_OF_TURNS = f"""
-SELECT DISTINCT knowledge_id, {_CLAIM} AS claim FROM knowledge_claims
-WHERE unit_id IN traces AND arrayExists(id -> concat(unit_id, ' ', id) IN keys, source_event_ids)
 """
 _VERSION, _VECTOR = "concat(knowledge_id, toString(revision))", "concat(knowledge_id, text_hash)"
 _OLD_VERSIONS = f"""
@@ -119,7 +115,13 @@ class Erasure:
         """Find what is to go, and record it. From then on no intake and no stage takes it up."""
         store, targets = self.store, self.targets
         flush_outbox(store)
-        if self.kind in ("knowledge", "memory"):
+        if self.kind == "memory":
+            found = turns.turns_behind(store, targets)
+            self.note("source", {trace_id for trace_id, _ in found})
+            self.note("turn", set(map(" ".join, found)))
+            self.note("knowledge", targets)
+            record_forgotten(store, {f"{who} {key}" for who in self.ids["owner"] for key in self.ids["turn"]}, "memory")
+        elif self.kind == "knowledge":
             self.note("knowledge", {each for target in targets for each in wordings_of(store, target)})
         else:
             units = self._gather_users() if self.kind == "user" else targets
@@ -143,6 +145,8 @@ class Erasure:
         return units - of_others
 
     def _sweep(self) -> None:
+        if self.kind != "knowledge":
+            self._sweep_units(self.ids["unit"] | self.ids["summary"])
         if entries := self.ids["knowledge"]:
             self.note("source", set(self.store.column(_SOURCES, ids=entries)))
             self.rows.delete([("llm_replies", "trace_id")], self.ids["source"])
@@ -151,8 +155,6 @@ class Erasure:
             rejected = rejected_rows_with(self.store, self.targets | self.ids["unit"])
             record_forgotten(self.store, set(map(content_id, rejected)), "row")
             self.rows.delete_found("rejected_rows", "toValidUTF8(raw)", rejected)
-        if self.kind != "knowledge":
-            self._sweep_units(self.ids["unit"] | self.ids["summary"])
         if keys := self.ids["event"]:
             self._sweep_events(keys)
         if self.kind == "user":
@@ -173,16 +175,16 @@ class Erasure:
         """Entries are made anew without the units before any row goes, so that search never lacks one that stays."""
         store, rows, claims = self.store, self.rows, "knowledge_claims"
         ties = [(claims, "unit_id"), (claims, "source_trace_ids"), ("knowledge_entries", "source_trace_ids")]
-        of_turns = store.query(_CLAIMS_OF_TURNS, traces=self.ids["source"], keys=self.ids["turn"])
-        held = rows.find("knowledge_id", ties, units) | {row["knowledge_id"] for row in of_turns}
+        of_turns = turns.claims_from(store, self.ids["source"], self.ids["turn"], min(self.ids["owner"], default=""))
+        held = rows.find("knowledge_id", ties, units) | {knowledge_id for knowledge_id, _ in of_turns}
         self.note("taught", held)
         if held:
             self.note("changed", related_entries(store, held).ids)
         if held or rows.find("unit_id", [("task_runs", "unit_id")], units):
             fenced(store, lambda: learn_without_forgotten(store))
-        rows.delete_found(claims, _CLAIM, {row["claim"] for row in of_turns})
+        rows.delete_found(claims, turns.CLAIM_KEY, set(map("".join, of_turns)))
         if changed := self.ids["changed"]:  # in every round: an entry may have been taught again just as it went
-            fenced(store, lambda: update_entries(store, changed))
+            fenced(store, lambda: update_entries(store, changed, self.settings))
         if held or (changed and self.is_resumed):
             rows.delete_found("knowledge_entries", _VERSION, set(store.column(_OLD_VERSIONS, ids=changed)))
         rows.erase_units(units)

@@ -1,6 +1,7 @@
 """What each conversation or document claims of entries, and how a new revision of it replaces the old."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any, Literal
@@ -150,7 +151,7 @@ def write_claims(store: Store, units: list[UnitClaims], revision: datetime) -> s
     named = {name for claim in made for name in (claim.knowledge_id, claim.replaced_by, *claim.other_ids)}
     forgotten = forgotten_among(store, named, "knowledge")
     lists, questions, wordings, rows = [], [], [], []
-    for unit in units:
+    for unit in _without_forgotten_memories(store, units):
         claims = [claim for claim in unit.claims if forgotten.isdisjoint([claim.knowledge_id, *claim.other_ids])]
         common = {"unit_id": unit.unit_id, "kept_from": unit.kept_from}
         ids = sorted(claim.knowledge_id for claim in claims)
@@ -171,3 +172,17 @@ def write_claims(store: Store, units: list[UnitClaims], revision: datetime) -> s
         rows += [{**retraction, "knowledge_id": gone} for gone in set(known["ever"]) - {*known["live"], PLACEHOLDER}]
     store.insert("knowledge_claims", rows)
     return {row["knowledge_id"] for row in rows}
+
+
+def _without_forgotten_memories(store: Store, units: list[UnitClaims]) -> Iterator[UnitClaims]:
+    """Without a user's claims from the turns that `forget_memory` took, and the held copies of those."""
+
+    def keys(unit: UnitClaims, claim: Claim) -> list[str]:
+        return [f"{claim.owner} {unit.unit_id} {event_id}" for event_id in claim.source_event_ids if claim.owner]
+
+    cited = {key for unit in units for claim in unit.claims for key in keys(unit, claim)}
+    forgotten = forgotten_among(store, cited, "memory")
+    for unit in units:
+        taken = [claim for claim in unit.claims if forgotten.intersection(keys(unit, claim))]
+        ids = {known for claim in taken for known in (claim.knowledge_id, *claim.copy_of)}
+        yield replace(unit, claims=[claim for claim in unit.claims if claim.knowledge_id not in ids])

@@ -4,9 +4,10 @@ from typing import Literal
 
 from loop_pipeline.store.database import Database
 
-Kind = Literal["unit", "event", "knowledge", "orphan", "row"]
-"""A trace or document; one event, as its trace id, a space and its id; an entry; an entry that went with its last
-source, which another may teach again; or the text of a rejected row. The table also holds the fences of `fence.py`."""
+Kind = Literal["unit", "event", "memory", "knowledge", "orphan", "row"]
+"""A trace or document; one event, as its trace id, a space and its id; a user, a space and such an event, which
+teaches them nothing any more; an entry; an entry that went with its last source, which another may teach again; or the
+text of a rejected row. The table also holds the fences of `fence.py`."""
 PLACEHOLDER = "forgotten"
 """Stands where the id of an erased entry stood."""
 

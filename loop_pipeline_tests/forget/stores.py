@@ -35,7 +35,9 @@ def holding(store, *markers):
 
 
 def entry_id(store, word):
-    return store.value("SELECT knowledge_id FROM knowledge WHERE position(text, {word:String}) > 0", word=word)
+    """The shared entry that has the word or, failing that, a private one."""
+    sql = "SELECT knowledge_id FROM knowledge WHERE position(text, {word:String}) > 0 ORDER BY owner"
+    return store.value(sql, word=word)
 
 
 def correct(store, trace_id, answer):

@@ -18,7 +18,18 @@ from loop_pipeline.service import Service
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
 from loop_pipeline_tests.forget.stores import correct, entry_id, files_holding, holding, run_all
-from loop_pipeline_tests.knowledge.conversations import PORT, document, learn, redo, retrieval, statuses, talk, texts
+from loop_pipeline_tests.knowledge.conversations import (
+    PORT,
+    USERS,
+    document,
+    learn,
+    redo,
+    retrieval,
+    statuses,
+    talk,
+    texts,
+    told,
+)
 from loop_pipeline_tests.support.commands import loop
 
 OLD = "Staging uses port 5432."
@@ -27,7 +38,8 @@ SECRET = ("Where is the zebrafish archive?", "The zebrafish archive is in vault 
 
 def test_forgetting_a_user_leaves_nothing_in_any_table_or_in_the_next_dataset(store, settings):
     theirs = talk("trace-kim", PORT, OLD, *SECRET, user_id="user-kim")
-    learn(store, theirs, talk("other", PORT, "staging uses port 5432", "How do I deploy?", "Run make deploy.", day=2))
+    others = told("asked", PORT, "staging uses port 5432", day=2), talk("other", "How do I deploy?", "Run make deploy.")
+    learn(store, theirs, *others)
     learn(store, [event | {"user_id": "user-kim"} for event in document("doc-kim", "Notes on zebrafish.")])
     correct(store, "trace-kim", "The zebrafish archive is in vault 8.")
     correct(store, "other", "Run make release.")
@@ -62,8 +74,8 @@ def test_forgetting_a_user_leaves_nothing_in_any_table_or_in_the_next_dataset(st
     assert files_holding(settings, *markers) == {"inbox", "datasets"}
     assert store.value("SELECT count() FROM rejected_input") == 1
     assert not [hit for hit in service.search("zebrafish archive").hits if "zebrafish" in hit.text]
-    shared = store.query("SELECT text, source_event_ids FROM knowledge WHERE text LIKE '%5432%'")
-    assert shared == [{"text": f"Q: {PORT}\nA: staging uses port 5432", "source_event_ids": ["other-0", "other-1"]}]
+    shared = store.query("SELECT text, conversations FROM knowledge WHERE text LIKE '%5432%' AND owner = ''")
+    assert shared == [{"text": f"Q: {PORT}\nA: staging uses port 5432", "conversations": 3}]
 
     learn(store, theirs)
     ingest_file(store, settings, bad)
@@ -118,8 +130,46 @@ def test_only_a_users_own_events_go_from_another_users_conversation(store, setti
     assert store.column("SELECT trace_id FROM corrected_trajectories") == ["rated"]
 
 
+def test_a_forgotten_user_or_memory_no_longer_counts_towards_sharing(store, settings):
+    learn(store, told("port", PORT, OLD, users=["ann", "bo", "cy"]), told("vault", *SECRET, users=["ann", "bo", "di"]))
+    service = Service(settings)
+
+    def found(user_id):
+        hits = service.search("staging port zebrafish archive", mode="keyword", user_id=user_id).hits
+        return sorted(hit.text.rpartition("A: ")[2] for hit in hits)
+
+    assert found("stranger") == [OLD, SECRET[1]]
+    forget(store, settings, "user", "cy")
+    assert (found("stranger"), found("ann")) == ([SECRET[1]], [OLD, SECRET[1]])
+    own = store.value("SELECT knowledge_id FROM knowledge_entries WHERE owner = 'di'")
+    assert service.forget_memory("di", own).knowledge_ids == [own]
+    redo(store)
+    assert (found("stranger"), found("di"), found("bo")) == ([], [], [OLD, SECRET[1]])
+
+
+def test_a_forgotten_memory_takes_its_turn_along_and_stays_away_as_the_conversation_grows(store, settings):
+    said = ["I am allergic to zebrafish. Which antidote works?", "The zebrafish antidote is Xylocor 7.", PORT, OLD]
+    learn(store, talk("kim", *said, user_id="kim"), talk("ann", *said[:2], user_id="ann"))
+    service = Service(settings)
+    claims = "SELECT DISTINCT (unit_id, owner) FROM knowledge_claims WHERE text LIKE '%zebrafish%' ORDER BY 1"
+    assert store.column(claims) == [("ann", ""), ("ann", "ann"), ("kim", ""), ("kim", "kim")]
+    of_ann = service.memories("ann", everything=True)
+    of_the_turn = {each.knowledge_id for each in service.memories("kim", everything=True) if "zebrafish" in each.text}
+
+    erased = service.forget_memory("kim", service.memories("kim")[0].knowledge_id)
+
+    assert set(erased.knowledge_ids) == of_the_turn and len(of_the_turn) == 2
+    assert store.column(claims) == [("ann", ""), ("ann", "ann")]
+    learn(store, talk("kim", *said, "I live in Osaka.", "Noted.", user_id="kim"))
+    redo(store)
+    assert store.column(claims) == [("ann", ""), ("ann", "ann")]
+    remembered = [each.text for each in service.memories("kim", everything=True)]
+    assert remembered == ["I live in Osaka.", f"Q: {PORT}\nA: {OLD}"]
+    assert service.memories("ann", everything=True) == of_ann
+
+
 def test_a_forgotten_entry_comes_back_by_no_route(store, settings):
-    learn(store, talk("a", *SECRET), talk("other", PORT, OLD))
+    learn(store, told("a", *SECRET), told("other", PORT, OLD))
     secret_id = entry_id(store, "zebrafish")
     learn(
         store, talk("echo", SECRET[0], retrieval("0" * 32, secret_id), "You can find the zebrafish archive in vault 7.")
@@ -127,11 +177,11 @@ def test_a_forgotten_entry_comes_back_by_no_route(store, settings):
     for stage in metrics.stages(store, settings):
         run_stage(store, stage)
 
-    assert forget(store, settings, "knowledge", secret_id).traces == ["a"]
+    assert forget(store, settings, "knowledge", secret_id).traces == [f"a-{user}" for user in sorted(USERS)]
 
     assert holding(store, secret_id) == {"events"}
     assert store.value("SELECT retrieved_ids FROM retrieval_metrics") == ["0" * 32, "forgotten"]
-    learn(store, talk("again", *SECRET, day=2))
+    learn(store, told("again", *SECRET, day=2, users=["x", "y", "z"]))
     redo(store)
     assert statuses(store) == {OLD: "current"}
 
@@ -145,16 +195,16 @@ def test_a_repeat_of_a_forgotten_trace_does_not_bring_its_knowledge_back(store, 
 
 
 def test_forgetting_a_correcting_trace_restores_what_it_replaced(store, settings):
-    said = talk("a", "What is the staging port?", "It is 5432."), talk("b", PORT, OLD, "no, it is 6432", day=2)
-    learn(store, *said, settings=settings.model_copy(update={"agreeing_users": 1}))
-    assert statuses(store)["It is 5432."] == "replaced"
-    forget(store, settings, "trace", "b")
-    assert statuses(store) == {"It is 5432.": "current"}
+    trusting = settings.model_copy(update={"agreeing_users": 1})
+    learn(store, told("a", PORT, OLD), talk("b", PORT, OLD, "no, it is 6432", day=2, user_id="kim"), settings=trusting)
+    assert statuses(store, "")[OLD] == "replaced"
+    forget(store, trusting, "trace", "b")
+    assert statuses(store, "") == {OLD: "current"}
 
 
 def test_forgetting_a_correction_leaves_the_wrong_answer_replaced(store, settings):
     trusting = settings.model_copy(update={"agreeing_users": 1})
-    learn(store, talk("a", PORT, OLD, "no, it is 6432"), settings=trusting)
+    learn(store, talk("a", PORT, OLD, "no, it is 6432", user_id="kim"), settings=trusting)
     forget(store, settings, "knowledge", correction := entry_id(store, "6432"))
     redo(store, trusting)
     assert statuses(store) == {OLD: "replaced"}
@@ -211,19 +261,22 @@ def test_the_command_erases_each_given_user_and_with_wait_their_text_is_off_the_
 
 
 def test_an_entry_goes_with_its_other_wordings(store, settings):
-    learn(store, talk("a", PORT, OLD), talk("b", "What port does staging use?", "Staging is on port 5432.", day=2))
+    learn(store, told("a", PORT, OLD), talk("b", "What port does staging use?", "Staging is on port 5432.", day=2))
     assert "merged" in store.column("SELECT status FROM knowledge_entries FINAL")
-    assert forget(store, settings, "knowledge", entry_id(store, "5432")).traces == ["a", "b"]
+    assert forget(store, settings, "knowledge", entry_id(store, "5432")).traces == [
+        *(f"a-{user}" for user in sorted(USERS)),
+        "b",
+    ]
     redo(store)
     assert not holding(store, "5432") & {"knowledge_entries", "knowledge_claims"}
 
 
 def test_a_large_table_hides_the_rows_at_once_and_is_rewritten_later(store, settings, monkeypatch):
-    learn(store, talk("trace-kim", *SECRET), talk("other", PORT, OLD))
+    learn(store, talk("trace-kim", *SECRET, user_id="kim"), talk("other", PORT, OLD))
     learn(store, talk("echo", "Where?", retrieval(secret_id := entry_id(store, "zebrafish"))))
     run_stage(store, *metrics.stages(store, settings))
     service, tables = Service(settings), ["events", "knowledge_entries", "knowledge_claims", "metric_rows"]
-    assert service.search("zebrafish archive", mode="keyword").hits
+    assert service.search("zebrafish archive", mode="keyword", user_id="kim").hits
     monkeypatch.setattr(rows, "QUICK_TO_REWRITE", 0)
     try:
         for table in tables:
@@ -231,7 +284,7 @@ def test_a_large_table_hides_the_rows_at_once_and_is_rewritten_later(store, sett
         assert set(forget(store, settings, "trace", "trace-kim").rewriting) > set(tables)
         assert holding(store, "vault 7", "trace-kim") == set()
         assert holding(store, secret_id) == {"events"}
-        assert not service.search("zebrafish archive", mode="keyword").hits
+        assert not service.search("zebrafish archive", mode="keyword", user_id="kim").hits
     finally:
         for table in tables:
             store.execute(f"SYSTEM START MERGES {table}")
