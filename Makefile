@@ -1,14 +1,19 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint install install-dev constraints
+.PHONY: demo test test-quick lint install install-dev constraints
 
 demo: install
 	$(BIN)/loop demo
 
+# Three workers keep two cores busy, since the end-to-end tests mostly wait for Dagster.
 test: install-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) --numprocesses 3 $(ARGS)
+
+test-quick: install-dev
+	$(PYTEST) --numprocesses 2 --quick $(ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .

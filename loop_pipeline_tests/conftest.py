@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack
+from fnmatch import fnmatch
 from pathlib import Path
 from shutil import which
 
@@ -16,14 +17,34 @@ from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
 from loop_pipeline.store.embedded.engine import Engine, free_port
 from loop_pipeline_tests.annotation.bench import Bench
+from loop_pipeline_tests.support.wheel import install_wheel
 
 ROOT = Path(__file__).parents[1]
+STARTUP = ROOT / "loop_pipeline_tests/support/startup"
 gc.set_threshold(200_000)  # each full collection walks Dagster, torch and all else that a worker has imported
+LONGEST = ["test_up.py", "defs/test_deployed.py", "test_crashes.py", "test_*.py", "store/*", "models/*", "defs/*", "*"]
+"""Patterns of files, in the order in which they start, so that the workers finish together."""
+NOT_QUICK = ["test_up.py", "test_crashes.py", "test_compatibility.py", "test_loop.py", "test_tutorial.py"]
+NOT_QUICK += ["defs/test_deployed.py", "datasets/training/*", "models/test_embedder.py", "text/test_names.py"]
+SLOW_FIXTURES = {"browser", "cli", "nodes", "ollama_url", "own_home", "public_data", "wheel"}
 
 
-def pytest_collection_modifyitems(items):
-    """The end-to-end files beside this one take longest. They go first, so that the workers finish together."""
-    items.sort(key=lambda item: item.path.parent != Path(__file__).parent)
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="the tests that need no store, and one more of each file")
+
+
+def pytest_collection_modifyitems(config, items):
+    def matches(item, pattern):
+        return fnmatch(str(item.path.relative_to(Path(__file__).parent)), pattern)
+
+    items.sort(key=lambda item: [matches(item, pattern) for pattern in LONGEST].index(True))
+    if config.getoption("quick"):
+        light = [item for item in items if not SLOW_FIXTURES.intersection(item.fixturenames)]
+        light = [item for item in light if not any(matches(item, pattern) for pattern in NOT_QUICK)]
+        first_with_store = {item.path: item for item in reversed(light) if "server_url" in item.fixturenames}
+        quick = {*first_with_store.values(), *(item for item in light if "server_url" not in item.fixturenames)}
+        config.hook.pytest_deselected(items=[item for item in items if item not in quick])
+        items[:] = [item for item in items if item in quick]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,7 +53,7 @@ def _clean_environment():
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("LOOP_", "DAGSTER_"))]:
             patch.delenv(name)
-        patch.setenv("PYTHONPATH", str(ROOT))
+        patch.setenv("PYTHONPATH", os.pathsep.join(map(str, [ROOT, STARTUP])))
         yield
 
 
@@ -87,6 +108,19 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    return install_wheel(tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture
+def installed_python(wheel, tmp_path, monkeypatch):
+    """The Python of an environment that has the wheel. Child processes no longer find the checkout."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(STARTUP))
+    return wheel[1]
 
 
 @pytest.fixture

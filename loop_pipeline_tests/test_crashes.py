@@ -1,6 +1,4 @@
 import random
-import subprocess
-import sys
 from contextlib import suppress
 from itertools import chain, count
 
@@ -9,6 +7,7 @@ import pytest
 from loop_pipeline.defs.location import stages_by_asset
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.store import Store
+from loop_pipeline_tests.support import forks
 from loop_pipeline_tests.support.crashes import Trial
 from loop_pipeline_tests.support.langfuse import langfuse_server
 from loop_pipeline_tests.support.server import team_server
@@ -87,7 +86,7 @@ def test_killing_runs_on_a_teams_own_server_loses_nothing(trial, tmp_path):
 
 def test_two_runs_at_once_give_the_tables_of_one(trial):
     with trial.home("twice") as home:
-        runs = [subprocess.Popen([sys.executable, "-m", "loop_pipeline.cli", "run"], env=home.env) for _ in range(2)]
+        runs = [forks.start_loop(home.env, "run") for _ in range(2)]
 
-        assert [run.wait(300) for run in runs] == [0, 0]
+        assert list(map(forks.exit_code, runs)) == [0, 0]
         assert home.snapshot() == trial.expected

@@ -4,9 +4,11 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from zipfile import ZipFile
 
 from benchmarks.corpora import run_assets
 from loop_pipeline import Loop
+from loop_pipeline_tests.conftest import ROOT
 from loop_pipeline_tests.support.snapshots import last_writes
 
 
@@ -68,11 +70,23 @@ def test_of_two_versions_in_one_millisecond_the_later_is_current(store):
     assert store.column("SELECT text FROM knowledge") == ["The cache listens on port 6380."]
 
 
-def test_the_demo_runs_the_whole_loop_in_a_home_of_its_own(store, cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    demo = json.loads(cli("demo", "--json").stdout)
+def test_the_wheel_holds_every_file_of_the_package_and_is_what_gets_imported(wheel, installed_python):
+    listed = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "loop_pipeline"]
+    with ZipFile(wheel[0]) as archive:
+        packed = {name for name in archive.namelist() if name.startswith("loop_pipeline/")}
+    imported = subprocess.check_output(
+        [installed_python, "-c", "import loop_pipeline as p; print(p.__file__)"], text=True
+    )
+
+    assert packed == set(subprocess.check_output(listed, cwd=ROOT, text=True).splitlines())
+    assert imported.startswith(str(installed_python.parents[1]))
+
+
+def test_the_installed_demo_runs_the_whole_loop_in_a_home_of_its_own(store, installed_python, monkeypatch):
+    command = installed_python.with_name("loop")
+    demo = json.loads(subprocess.check_output([command, "demo", "--json"]))
     monkeypatch.setenv("LOOP_HOME", demo["home"])
-    cli("stop")
+    subprocess.run([command, "stop"], check=True)
 
     port, upload = demo["comparisons"]
     assert "5432" in port["before"]

@@ -1,4 +1,4 @@
-"""`loop up` and the real daemon, as a data engineer meets them."""
+"""`loop up` and the real daemon, as a data engineer meets them: installed from the wheel."""
 
 import json
 import os
@@ -29,9 +29,11 @@ def alive(processes):
     return [process for process in processes if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
 
 
-def test_after_a_kill_all_finishes_by_itself_and_the_ui_tells_the_truth(settings, store, browser, tmp_path):
+def test_after_a_kill_all_finishes_by_itself_and_the_ui_tells_the_truth(
+    settings, store, browser, installed_python, tmp_path, monkeypatch
+):
     def found(port):
-        return any(port in hit.text for hit in Loop().search("billing service port", mode="vector").hits)
+        return any(port in hit.text for hit in loop.search("billing service port", mode="vector").hits)
 
     def runs(*statuses, **filters):
         return instance.get_runs(dg.RunsFilter(statuses=list(statuses) or None, **filters))
@@ -43,8 +45,11 @@ def test_after_a_kill_all_finishes_by_itself_and_the_ui_tells_the_truth(settings
     def blemishes():
         return dict(ui.blemishes(up.ui).items() - NOT_BUILT.items())
 
+    loop, quick = Loop(), {"python": installed_python, **ui.QUICK}
     instance, ports, log = open_instance(settings), (free_port(), free_port()), tmp_path / "up.log"
-    with loop_up(ports, **ui.QUICK) as up:
+    with loop_up(ports, **quick) as up:
+        for page in ("editor", "static/base.css"):
+            assert httpx.get(f"{up.api}/{page}").is_success
         drop(TRACE, TURN)
         drop("bad-of-quokka", [{"event_type": "nonsense"}])
         wait_for(lambda: runs(Status.STARTING, Status.STARTED, job_name="process_events"))
@@ -55,7 +60,8 @@ def test_after_a_kill_all_finishes_by_itself_and_the_ui_tells_the_truth(settings
         wait_for(lambda: not alive(family), 10)
     (victim,) = runs(Status.STARTING, Status.STARTED, tags={"dagster/backfill": backfill})
 
-    with log.open("w") as output, loop_up(ports, output, **ui.QUICK) as up:
+    monkeypatch.setenv("FORK_DAGSTER_RUNS", "1")  # not before: a forked run is STARTING too briefly to be caught
+    with log.open("w") as output, loop_up(ports, output, **quick) as up:
         wait_for(lambda: found("8443"))
         wait_for(lambda: instance.get_backfill(backfill).status.name == "COMPLETED_SUCCESS")
         assert instance.get_run_by_id(victim.run_id).is_failure

@@ -2,6 +2,8 @@ import time
 
 import httpx
 
+_HTTP = httpx.Client(headers={"Connection": "close"})  # a new client would load the certificates for each request
+
 
 def wait_for(condition, seconds=480):
     """The condition's first true value."""
@@ -22,6 +24,6 @@ def wait_until_equal(look, expected, seconds=480):
 
 def answers(url):
     try:
-        return httpx.get(url).is_success
+        return _HTTP.get(url).is_success
     except httpx.TransportError:
         return False

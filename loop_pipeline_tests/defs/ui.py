@@ -16,6 +16,7 @@ QUICK = {
 }
 """Settings under which the sensors act soon, and no schedule comes to their aid."""
 
+_HTTP = httpx.Client(headers={"Connection": "close"})
 _ASSETS = """{ assetNodes {
     assetKey { path }  staleStatus  partitionStats { numPartitions numMaterialized numFailed }
     assetChecksOrError { ... on AssetChecks { checks { name  executionForLatestMaterialization { status } } } }
@@ -29,7 +30,7 @@ _LAUNCH = """mutation ($params: LaunchBackfillParams!) {
 
 
 def ask(url, query, **variables):
-    reply = httpx.post(f"{url}/graphql", json={"query": query, "variables": variables}, timeout=120).json()
+    reply = _HTTP.post(f"{url}/graphql", json={"query": query, "variables": variables}, timeout=120).json()
     assert "errors" not in reply, reply
     return next(iter(reply["data"].values()))
 

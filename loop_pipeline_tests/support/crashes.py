@@ -4,42 +4,30 @@ The suite does a few rounds. For more, and with training:
 python -m loop_pipeline_tests.support.crashes [KILLS] [SEED]
 """
 
-import multiprocessing
 import os
 import random
+import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from loop_pipeline.defs.launch import open_instance
 from loop_pipeline.defs.location import stages_by_asset
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.knowledge.curation.decisions import record
 from loop_pipeline.service import Service
 from loop_pipeline.settings import Settings
 from loop_pipeline.store.embedded.engine import Engine
-from loop_pipeline_tests.support import workload
+from loop_pipeline_tests.support import forks, workload
 from loop_pipeline_tests.support.doomed_run import Doom, doomed_run
 from loop_pipeline_tests.support.langfuse import langfuse_server
 from loop_pipeline_tests.support.snapshots import snapshot, tuned_models
 from loop_pipeline_tests.support.tiny_model import save_tiny_model
 
-START = datetime(2024, 5, 1, tzinfo=UTC)
-PROCESSES = multiprocessing.get_context("forkserver")  # imports Dagster once, and not for each kill
-PRELOADED = [
-    "loop_pipeline_tests.support.doomed_run",
-    "loop_pipeline.models.local.onnx_backend",
-    "dagster._core.storage.event_log.sqlite",
-    "dagster._core.storage.runs.sqlite",
-    "dagster._core.storage.schedules.sqlite",
-    "dagster._core.storage.sqlite_storage",
-    "huggingface_hub._snapshot_download",
-    "pandas",
-]
-PROCESSES.set_forkserver_preload(PRELOADED)
+START = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=9)
 
 
 class Trial:
@@ -51,12 +39,14 @@ class Trial:
         workload.fill_langfuse(langfuse, self.searched_at)
         self.settings = {
             "inbox_quiet_seconds": 0,
+            "partitions_start": START.date() - timedelta(days=20),
             "datasets_sources": "corrections,outcomes,feedback,step_labels",
             "events_retention_days": 20,  # how far back the first pull goes
             "langfuse_interval_minutes": 10**6,
             **langfuse.settings,
             **settings,
         }
+        open_instance(Settings(home=folder / "template")).dispose()  # copying one is quicker than making its tables
         with self.home("first") as first:  # the logged searches need a real entry to have found
             for asset in ("events", "knowledge"):
                 for stage in stages_by_asset(first.service.store)[asset]:
@@ -70,6 +60,7 @@ class Trial:
 
     def home(self, name, url=None):
         home = Home(self.folder / name, self.settings | {"clickhouse_url": url})
+        shutil.copytree(self.folder / "template/dagster", home.path / "dagster")
         workload.fill_inbox(home.service.settings, START, self.searched_at, self.found)
         workload.leave_spans_half_done(home.service.store)
         workload.correct_ahead_of_the_trace(home.service.store)
@@ -95,10 +86,9 @@ class Home:
         Engine(self.path).stop()
 
     def run(self):
-        loop = [sys.executable, "-m", "loop_pipeline.cli"]
-        subprocess.run([*loop, "run"], env=self.env, check=True)
+        forks.run_loop("run", environment=self.env)
         if self.trains:
-            subprocess.run([*loop, "datasets", "train"], env=self.env, check=True)
+            forks.run_loop("datasets", "train", environment=self.env)
 
     def crash_until_done(self, rng, victims, stride=12, in_every_step=True):
         """Each run takes up where the last was killed, within `stride` writes, so the kills move through all stages.
@@ -111,11 +101,9 @@ class Home:
             repeats = steps.count(steps[-1]) - 1 if steps else 0
             victim, write = rng.choice(victims), rng.randint(stride // 4, stride) + 3 * repeats
             doom = Doom(victim, write, rng.uniform(0, 0.02), set(steps) if in_every_step else None, self.log)
-            process = PROCESSES.Process(target=doomed_run, args=(self.env, doom))
-            process.start()
-            process.join()
-            assert process.exitcode in (0, -signal.SIGKILL)
-            if process.exitcode == 0:
+            code = forks.exit_code(forks.start(self.env, doomed_run, doom))
+            assert code in (0, -signal.SIGKILL)
+            if code == 0:
                 return self.kills()
 
     def kills(self):
@@ -129,7 +117,7 @@ class Home:
 
 def main(wanted=200, seed=0):
     rng, kills = random.Random(seed), []
-    PROCESSES.set_forkserver_preload([*PRELOADED, "loop_pipeline.datasets.training.lora"])
+    forks.PROCESSES.set_forkserver_preload([*forks.PRELOADED, "loop_pipeline.datasets.training.lora"])
     with tempfile.TemporaryDirectory() as folder, langfuse_server() as langfuse:
         model = save_tiny_model(Path(folder, "model"), limit=2048)
         recipe = {"base_model": model, "epochs": 1, "batch_size": 4, "checkpoint_steps": 2}

@@ -27,9 +27,7 @@ class Doom:
     log: Path
 
 
-def doomed_run(environment, doom):
-    os.environ.clear()
-    os.environ.update(environment)
+def doomed_run(doom):
     settings, writes, step, armed = Settings(), count(1), "", True
 
     def kill(step):
