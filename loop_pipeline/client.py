@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from loop_pipeline.knowledge.curation.calls import Curation
     from loop_pipeline.knowledge.memories import Memory
     from loop_pipeline.knowledge.topics.tree import Topic
+    from loop_pipeline.outcomes.differences import OutcomeComparison
+    from loop_pipeline.outcomes.rates import GroupOutcomes
+    from loop_pipeline.outcomes.totals import Grouping, When
     from loop_pipeline.remote import Remote
     from loop_pipeline.runs.events import Feedback
     from loop_pipeline.search.config.serving import RagConfig
@@ -107,6 +110,21 @@ class Loop:
         """Record what the user made of a turn's answer and, as `comment`, what they wrote about it."""
         ids = _ids(trace_id=trace_id, turn_id=turn_id, user_id=user_id)
         return self._service.feedback(feedback=feedback, comment=comment or "", **ids)
+
+    def outcome(self, trace_id: str, reward: float) -> Receipt:
+        """Record how a run ended, once that is known. The latest reward counts."""
+        return self._service.outcome(as_id("trace_id", trace_id), reward)
+
+    def outcomes(self, by: Grouping = "task", since: When = None, until: When = None) -> list[GroupOutcomes]:
+        """The success rate, usage and cost of each group of runs. `until` is excluded."""
+        return self._service.outcomes(by, since, until)
+
+    def compare(self, by: Grouping, a: str, b: str, since: When = None, until: When = None) -> OutcomeComparison:
+        """B's success rate, steps and cost less A's, on the same mix of tasks.
+
+        By day, each is a date or a range such as `2025-03-01..2025-03-08`, whose end is excluded.
+        """
+        return self._service.compare(by, str(a), str(b), since, until)
 
     def config(self, *, segment: str = "", user_id: str = "", trace_id: str = "") -> RagConfig:
         """The config that a search with these arguments would use."""

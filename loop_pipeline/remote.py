@@ -15,6 +15,9 @@ from loop_pipeline.ingest.values import as_json, decoded
 from loop_pipeline.knowledge.curation.over_http import RemoteCuration
 from loop_pipeline.knowledge.memories import Memory
 from loop_pipeline.knowledge.topics.tree import Topic
+from loop_pipeline.outcomes.differences import OutcomeComparison
+from loop_pipeline.outcomes.rates import GroupOutcomes
+from loop_pipeline.outcomes.totals import When
 from loop_pipeline.search.config.serving import RagConfig
 from loop_pipeline.service import Forgotten, SearchResult
 from loop_pipeline.settings.connections import TOKEN_FORM, is_loopback, is_token
@@ -62,6 +65,17 @@ class Remote:
     def feedback(self, **fields: Any) -> Receipt:
         return Receipt.model_validate(self._call("POST", "/v1/feedback", fields))
 
+    def outcome(self, trace_id: str, reward: float) -> Receipt:
+        return Receipt.model_validate(self._call("POST", "/v1/outcome", {"trace_id": trace_id, "reward": reward}))
+
+    def outcomes(self, by: str, since: When, until: When) -> list[GroupOutcomes]:
+        params = _given(by=by, since=since, until=until)
+        return list(map(GroupOutcomes.model_validate, self._call("GET", "/v1/outcomes", params=params)))
+
+    def compare(self, by: str, a: str, b: str, since: When, until: When) -> OutcomeComparison:
+        params = _given(by=by, a=a, b=b, since=since, until=until)
+        return OutcomeComparison.model_validate(self._call("GET", "/v1/compare", params=params))
+
     def config(self, **params: str) -> RagConfig:
         return RagConfig.model_validate(self._call("GET", "/v1/config", params=params))
 
@@ -93,3 +107,7 @@ class Remote:
         detail = answer.get("detail") if isinstance(answer, dict) and response.status_code != 404 else None
         unexpected = f"{self._server} answered {response.status_code}. Check that the url names the API of `loop up`."
         raise _ERRORS.get(response.status_code, LoopError)(detail or unexpected)
+
+
+def _given(**params: object) -> dict[str, str]:
+    return {name: str(value) for name, value in params.items() if value is not None}

@@ -1,7 +1,9 @@
 """What an agent can do with the loop. The Python client, HTTP, MCP and the CLI are thin layers over this."""
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
@@ -14,7 +16,11 @@ from loop_pipeline.knowledge.curation.curator import Curator
 from loop_pipeline.knowledge.memories import Memory, memories
 from loop_pipeline.knowledge.topics.tree import Topic, list_topics
 from loop_pipeline.knowledge.visibility import Viewer
-from loop_pipeline.runs.events import Feedback
+from loop_pipeline.outcomes.comparison import compare
+from loop_pipeline.outcomes.differences import OutcomeComparison
+from loop_pipeline.outcomes.rates import GroupOutcomes, outcomes
+from loop_pipeline.outcomes.totals import Grouping, RunSelection, When
+from loop_pipeline.runs.events import OUTCOME, Feedback
 from loop_pipeline.search.config.serving import RagConfig
 from loop_pipeline.search.ranking.explanation import Explanation, explain
 from loop_pipeline.search.searcher import Hit, Searcher
@@ -102,6 +108,18 @@ class Service:
         turn = {"trace_id": trace_id, "turn_id": turn_id, "user_id": user_id}
         metadata = {"comment": comment} if comment.strip() else {}
         return self.log([{"event_type": "feedback", "content": feedback, "metadata": metadata, **turn}])
+
+    def outcome(self, trace_id: str, reward: float) -> Receipt:
+        if not isinstance(reward, Real) or not math.isfinite(reward):
+            raise InvalidInput("The reward must be a number, such as 1 for a success and 0 for a failure.")
+        event = {"event_type": "feedback", "content": OUTCOME, "metadata": {"reward": float(reward)}}
+        return self.log([event | {"trace_id": trace_id}])
+
+    def outcomes(self, by: Grouping = "task", since: When = None, until: When = None) -> list[GroupOutcomes]:
+        return outcomes(self.store, by, RunSelection.of(since=since, until=until))
+
+    def compare(self, by: Grouping, a: str, b: str, since: When = None, until: When = None) -> OutcomeComparison:
+        return compare(self.store, by, a, b, RunSelection.of(since=since, until=until))
 
     def _named(self, user_id: str) -> Viewer:
         if not (viewer := Viewer.of(self.settings, user_id.strip())).owner:

@@ -1,4 +1,4 @@
-"""Alerts on sudden drops, and their webhook."""
+"""Alerts on sudden drops in search and on a worse version of the agent, and their webhook."""
 
 import logging
 from collections.abc import Iterator
@@ -15,6 +15,8 @@ from loop_pipeline.experiments.evidence import SearchFilter, read_by_segment
 from loop_pipeline.experiments.tuning.guard import revert_harmful_changes
 from loop_pipeline.experiments.tuning.history import CLOCK_SKEW
 from loop_pipeline.hashing import content_id
+from loop_pipeline.outcomes.comparison import compare, latest_versions
+from loop_pipeline.outcomes.totals import RunSelection
 from loop_pipeline.search.config.serving import segment_name
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
@@ -34,7 +36,7 @@ class Alert:
     alert_id: str
     segment: str
     kind: str
-    """`accept_rate`, `regeneration_rate`, `mean_hits` or `rollback`."""
+    """`accept_rate`, `regeneration_rate`, `mean_hits`, `rollback` or `agent_version`."""
     message: str
     raised_at: datetime
     posted: bool = False
@@ -48,7 +50,7 @@ def current_alerts(store: Store, settings: Settings) -> list[Alert]:
     now = store.now()
     known = {alert.alert_id: alert for alert in raised_alerts(store, now - EPISODE)}
     episodes = {(alert.segment, alert.kind): alert.alert_id for alert in known.values()}
-    holding = {alert.alert_id: alert for alert in _rollbacks(store, now)}
+    holding = {alert.alert_id: alert for alert in (*_rollbacks(store, now), *_worse_version(store, now))}
     for alert in _sudden_drops(store, now, settings):
         alert_id = episodes.setdefault((alert.segment, alert.kind), alert.alert_id)
         holding.setdefault(alert_id, alert)
@@ -91,6 +93,17 @@ def _rollbacks(store: Store, now: datetime) -> Iterator[Alert]:
     for row in store.query(_REVERTS, since=now - timedelta(days=1)):
         message = f"{row['reason'].removesuffix('.')}, in {segment_name(row['segment'])}."
         yield Alert(content_id(row["segment"], row["step"]), row["segment"], "rollback", message, row["decided_at"])
+
+
+def _worse_version(store: Store, now: datetime) -> Iterator[Alert]:
+    """This is asked again and again as runs arrive, so it takes the interval that allows for that."""
+    if len(versions := latest_versions(store)) < 2:
+        return
+    old, new = versions
+    if (found := compare(store, "version", old, new, RunSelection(), sequential=True)).verdict == "worse":
+        low, high = (100 * each for each in found.interval)
+        message = f"Version {new} of the agent succeeds less often than {old}: {low:+.0f} to {high:+.0f} points."
+        yield Alert(content_id("agent_version", old, new), "", "agent_version", message, now)
 
 
 class _NoRedirects(HTTPRedirectHandler):

@@ -3,21 +3,15 @@
 A version's score is the share of turns that found something, times the accept rate among the rated ones of those. So
 a search that returns nothing is a failure, whether or not anyone rates it, and other unrated turns count for neither
 side. Each unit of assignment weighs the same, and the variance is taken between units.
-
-The interval is a normal-mixture confidence sequence, the inverse of a mixture sequential probability ratio test. It
-holds at all looks together.
 """
 
 from dataclasses import dataclass
-from math import log, sqrt
 from typing import Literal
 
 import numpy as np
 
 from loop_pipeline.experiments.evidence import Sample
-
-_EFFECT = 0.1  # the interval is tightest at about the time when a difference of this size shows
-_MIN_UNITS = 50  # per version, with a verdict: enough for the normal approximation
+from loop_pipeline.outcomes.intervals import MIN_UNITS, sequential_radius
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,7 @@ class TrialResult:
 
     @property
     def has_interval(self) -> bool:
-        return min(self.active_units, self.candidate_units) >= _MIN_UNITS
+        return min(self.active_units, self.candidate_units) >= MIN_UNITS
 
     @property
     def outcome(self) -> Literal["promote", "drop"] | None:
@@ -49,11 +43,9 @@ def compare(active: Sample, candidate: Sample, alpha: float, cost: float = 0) ->
     """With a `cost`, a rejected answer is that much worse than none."""
     (old, old_variance), (new, new_variance) = _score(active, cost), _score(candidate, cost)
     units = _units_with_verdict(active), _units_with_verdict(candidate)
-    if min(units) < _MIN_UNITS:
+    if min(units) < MIN_UNITS:
         return TrialResult(old, new, -1, 1, *units)
-    variance = old_variance + new_variance
-    spread = 1 + variance / _EFFECT**2
-    radius = sqrt(variance * spread * (log(spread * _EFFECT**2 / variance) - 2 * log(alpha)))
+    radius = sequential_radius(old_variance + new_variance, alpha)
     return TrialResult(old, new, max(new - old - radius, -1 - cost), min(new - old + radius, 1 + cost), *units)
 
 

@@ -7,6 +7,8 @@ from typing import Any, Literal
 EventType = Literal[
     "system", "user_input", "llm_response", "tool_call", "tool_result", "error", "feedback", "retrieval", "document"
 ]
+OUTCOME = "outcome"
+"""The content of a `feedback` event that gives the run's `reward`, and rates no answer."""
 Feedback = Literal["positive", "negative", "regenerated"]
 
 

@@ -64,7 +64,7 @@ class _Prepared:
 
     def pool(self, viewer: Viewer | None, top_k: int, tags: Sequence[str], among: Set[str] | None = None) -> Pool:
         """With no viewer, feedback has no part in it."""
-        feedback = viewer and self.snapshot.feedback_for(viewer)
+        feedback = self.snapshot.feedback_for(viewer) if viewer else None
         return gather(self.view.filtered(tags, among), self.texts, self.chance, feedback, top_k)
 
 

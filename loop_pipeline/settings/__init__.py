@@ -15,6 +15,7 @@ from loop_pipeline.settings.datasets import DatasetSettings
 from loop_pipeline.settings.ingest import IngestSettings
 from loop_pipeline.settings.knowledge import KnowledgeSettings
 from loop_pipeline.settings.models import ModelSettings
+from loop_pipeline.settings.outcomes import OutcomeSettings
 from loop_pipeline.settings.pipeline import DEFAULT_HOME, PipelineSettings
 from loop_pipeline.settings.privacy import PrivacySettings
 from loop_pipeline.settings.search import SearchSettings
@@ -31,6 +32,7 @@ class Settings(
     ModelSettings,
     SearchSettings,
     TuningSettings,
+    OutcomeSettings,
     DatasetSettings,
 ):
     """Arguments win over the environment, and the environment wins over `loop.toml`."""

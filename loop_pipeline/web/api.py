@@ -14,6 +14,9 @@ from loop_pipeline.ingest.live.intake import Receipt
 from loop_pipeline.ingest.values import as_id
 from loop_pipeline.knowledge.memories import Memory
 from loop_pipeline.knowledge.topics.tree import Topic
+from loop_pipeline.outcomes.differences import OutcomeComparison
+from loop_pipeline.outcomes.rates import GroupOutcomes
+from loop_pipeline.outcomes.totals import Grouping
 from loop_pipeline.runs.events import EventType, Feedback
 from loop_pipeline.search.config.serving import RagConfig
 from loop_pipeline.search.searcher import Mode
@@ -99,6 +102,13 @@ class ForgetRequest(_Request):
     knowledge_id: Id
 
 
+class OutcomeRequest(_Request):
+    model_config = example(trace_id="t1", reward=1)
+
+    trace_id: Id
+    reward: SkipValidation[float]
+
+
 class Health(BaseModel):
     status: Literal["ok"] = "ok"
 
@@ -147,6 +157,21 @@ def router(service: Callable[[], Service]) -> APIRouter:
     def record_feedback(request: FeedbackRequest) -> Receipt:
         """Record what the user made of a turn's answer."""
         return service().feedback(**dict(request))
+
+    @api.post("/v1/outcome")
+    def record_outcome(request: OutcomeRequest) -> Receipt:
+        """Record how a run ended, once that is known. The latest reward counts."""
+        return service().outcome(**dict(request))
+
+    @api.get("/v1/outcomes")
+    def outcomes(by: Grouping = "task", since: str | None = None, until: str | None = None) -> list[GroupOutcomes]:
+        """The success rate, usage and cost of each group of runs. `until` is excluded."""
+        return service().outcomes(by, since, until)
+
+    @api.get("/v1/compare")
+    def compare(by: Grouping, a: str, b: str, since: str | None = None, until: str | None = None) -> OutcomeComparison:
+        """B's success rate, steps and cost less A's, on the same mix of tasks."""
+        return service().compare(by, a, b, since, until)
 
     @api.post("/v1/ask")
     def answer(request: AskRequest) -> Answer:

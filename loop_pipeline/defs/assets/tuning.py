@@ -49,9 +49,9 @@ def rag_config(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     return Result(metadata=metadata, data_version=dg.DataVersion(active))
 
 
-@dg.asset(group_name="tuning", deps=[retrieval_metrics], kinds={"clickhouse"})
+@dg.asset(group_name="tuning", deps=[retrieval_metrics, runs], kinds={"clickhouse"})
 def alerts(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
-    """One row per sudden drop. Materializing rolls back a harmful config change, and posts to the webhook."""
+    """One row per sudden drop or worse agent version. Materializing undoes harmful changes, and posts the alerts."""
     with loop.open(context) as store:
         holding = raise_alerts(store, store.settings)
         return Result(metadata={**OutputTable("alerts").whole(store), "holding": len(holding)})
@@ -81,7 +81,7 @@ def quality_is_steady(searches: AssetState) -> dg.AssetCheckResult:
 
 
 def exactly_one_active(configs: AssetState) -> dg.AssetCheckResult:
-    """The default line of versions, and each segment's own, has exactly one active version."""
+    """The default config, and each segment's own, has exactly one active version."""
     faults = config_faults(configs.store)
     return dg.AssetCheckResult(passed=not faults, metadata={"faults": faults})
 

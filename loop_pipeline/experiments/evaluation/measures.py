@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import log2, sqrt
+from math import log2
 from statistics import fmean
 
+from loop_pipeline.outcomes.intervals import ALPHA, fixed_radius, wilson
+
 RATES = ("score", "recall_at_k", "mrr", "ndcg_at_k", "no_hit_accuracy")
-_Z = 1.96  # all intervals are of 95%
 
 
 def measure(hits: Sequence[str], targets: Sequence[frozenset[str]], k: int) -> dict[str, float]:
@@ -29,11 +30,7 @@ class Estimate:
 
 
 def mean_of(values: Sequence[float]) -> Estimate:
-    """With Wilson's interval. Nothing between 0 and 1 varies more than a coin, so it holds for graded values too."""
-    count, mean = len(values), fmean(values)
-    middle = (count * mean + _Z**2 / 2) / (count + _Z**2)
-    radius = _Z * sqrt(count * mean * (1 - mean) + _Z**2 / 4) / (count + _Z**2)
-    return Estimate(mean, max(min(middle - radius, mean), 0), min(max(middle + radius, mean), 1))
+    return Estimate(fmean(values), *wilson(sum(values), len(values)))
 
 
 def difference(new: Sequence[float], old: Sequence[float]) -> Estimate:
@@ -41,7 +38,7 @@ def difference(new: Sequence[float], old: Sequence[float]) -> Estimate:
     changes = [a - b for a, b in zip(new, old, strict=True)]
     padded = [*changes, 1, -1]
     middle = fmean(padded)
-    radius = _Z * sqrt(fmean((change - middle) ** 2 for change in padded) / len(padded))
+    radius = fixed_radius(fmean((change - middle) ** 2 for change in padded) / len(padded), ALPHA)
     return Estimate(fmean(changes), max(middle - radius, -1), min(middle + radius, 1))
 
 

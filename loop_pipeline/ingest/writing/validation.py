@@ -17,7 +17,7 @@ from loop_pipeline.ingest import values
 from loop_pipeline.ingest.values import as_id, as_json, as_text, check_depth, decoded, snake_case, snake_keys
 from loop_pipeline.ingest.writing.metadata import BEFORE_THE_ID, converted, normalized
 from loop_pipeline.runs.call_text import parse_call
-from loop_pipeline.runs.events import EventType, Feedback
+from loop_pipeline.runs.events import OUTCOME, EventType, Feedback
 from loop_pipeline.settings import Settings
 
 TYPES = get_args(EventType)
@@ -126,7 +126,9 @@ class Validator:
             raise InvalidInput("trace_id is missing: every event but a document needs one")
         if type(content) is not str:
             content = self._content(content)
-        if event_type == "feedback":
+        if event_type == "feedback" and not (
+            content == OUTCOME and isinstance(metadata, dict) and "reward" in metadata
+        ):
             content = _feedback(content)
         elif event_type == "tool_call" and not tool_name and not parse_call(content):
             raise InvalidInput("a tool call has no name: log the name of its tool (in an event, as tool_name)")

@@ -79,7 +79,7 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
             operator.unpin()
         else:
             getattr(operator, form.action)(form.version)
-        return form.then(f"/dashboard?segment={quote(form.segment)}#decisions")
+        return form.then(f"/retrieval?segment={quote(form.segment)}#decisions")
 
 
 def _page_of(entry: Entry) -> str:

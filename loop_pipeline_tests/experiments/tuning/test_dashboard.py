@@ -30,7 +30,7 @@ def page(browser, settings, serve):
 
 
 def test_a_new_store_says_what_to_do_next(page):
-    page.goto("/dashboard")
+    page.goto("/retrieval")
     expect(page.locator("#rates")).to_contain_text("No logged searches")
     page.get_by_role("link", name="Knowledge").click()
     expect(page.locator("main")).to_contain_text("Nothing learned yet")
@@ -44,7 +44,7 @@ def test_the_dashboard_shows_rates_versions_scores_and_gaps_per_segment(page, st
     traffic(silent=2, hits=0, query="Reset 2FA?", segment="jp")
     traffic(silent=2, hits=0, query="reset  ２FA", segment="jp")
     tune(store, settings)
-    page.goto("/dashboard")
+    page.goto("/retrieval")
     expect(page.locator(".figures b")).to_have_text(["50", "40%", "10%", "0%", "80%"])
     earlier, later = (point.bounding_box() for point in page.locator("#rates .accept_rate circle").all())
     assert earlier["x"] < later["x"] and earlier["y"] < later["y"]  # from 100% down to 25%
@@ -68,7 +68,7 @@ def test_the_first_answer_is_the_gain_over_learning_off_and_an_answered_query_is
     (settings.home / "evaluations").mkdir(parents=True)
     (settings.home / "evaluations" / "help.csv").write_text("query,relevant\n" + "my screen stays black,dock\n" * 9)
     run_evaluations(store, settings)
-    page.goto("/dashboard")
+    page.goto("/retrieval")
     expect(page.locator("section").first.locator(".verdict")).to_have_text("Yes: +100 points against learning off")
     expect(page.locator("#progress circle")).to_have_count(2)
     expect(page.locator("#unanswered td.text")).to_have_text(["Who painted the Mona Lisa?"])
@@ -81,7 +81,7 @@ def test_decisions_show_with_their_changes_and_a_segments_searches_add_up(page, 
     traffic(positive=3, segment="jp")
     traffic(positive=2, segment="jp", version="")
     operator.rollback()
-    page.goto("/dashboard?segment=jp")
+    page.goto("/retrieval?segment=jp")
     expect(page.locator("#decisions td.reason").first).to_contain_text("Rolled back by hand from v1.0.2 to v1.0.1")
     expect(page.locator("#decisions td.reason").first).to_contain_text("tag_filter: ['faq'] → []")
     expect(page.locator("#versions td:nth-child(5)")).to_have_text(["3", "0", "7"])
@@ -93,7 +93,7 @@ def test_a_running_trial_shows_its_interval_and_an_alert_its_message(page, store
     traffic(positive=300, negative=400)
     tune(store, settings)
     raise_alerts(store, settings)
-    page.goto("/dashboard")
+    page.goto("/retrieval")
     expect(page.get_by_role("alert")).to_contain_text("accept rate fell from 1.00 to 0.43")
     expect(page.locator("#trials")).to_contain_text("Too few ratings")
     traffic(positive=50, negative=50, version="v1.0.0")
@@ -106,7 +106,7 @@ def test_a_running_trial_shows_its_interval_and_an_alert_its_message(page, store
 
 def test_a_version_is_rolled_back_to_and_pinned_from_its_row(page, store, settings):
     Operator(store, settings, "ana").set(top_k=9)
-    page.goto("/dashboard")
+    page.goto("/retrieval")
     for button, state in (("Roll back to this", "active"), ("Pin this", "pinned"), ("Unpin", "active")):
         row = page.locator("#versions tr", has_text="v1.0.0")
         row.get_by_text("Change").click()
@@ -122,13 +122,13 @@ def test_the_largest_gap_stands_first_and_is_filled_from_the_page(page, traffic)
     traffic(silent=3, hits=0, query="How do I reset my password?")
     for query in ("Where can I park my car?", "Is there parking for visitors?"):
         traffic(silent=2, hits=0, query=query)
-    page.goto("/dashboard")
+    page.goto("/retrieval")
     expect(page.locator("#unanswered tbody:has(td)").first).to_contain_text(re.compile("park.* 4 searches"))
     page.locator("#unanswered tr", has_text="password").get_by_role("link", name="Answer").click()
     page.get_by_label("Text").fill("Choose Forgot password on the login page.")
     page.get_by_role("button", name="Add").click()
     expect(page.locator("#entry .verbatim")).to_contain_text("Q: How do I reset my password? A: Choose Forgot")
-    page.goto("/dashboard")
+    page.goto("/retrieval")
     expect(page.locator("#unanswered td.text")).to_have_text([re.compile("park")] * 2)
 
 
@@ -168,7 +168,7 @@ def test_find_takes_words_in_any_order_case_and_width_and_any_entrys_id(page, st
     expect(page.locator("#entry")).to_contain_text("by an entry that is gone")
     page.goto("/knowledge?user=u7")
     expect(page.locator("a.entry")).to_have_text(["I am vegetarian."])
-    for path in ("/knowledge?page=0", "/knowledge?topic=none", "/dashboard?days=x", "/review?page=-1"):
+    for path in ("/knowledge?page=0", "/knowledge?topic=none", "/retrieval?days=x", "/review?page=-1"):
         assert page.goto(path).status == 422
         expect(page.get_by_role("alert")).to_contain_text(re.search(r"\?(\w+)", path)[1])
 

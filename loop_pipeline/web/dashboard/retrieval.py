@@ -1,4 +1,4 @@
-"""The first page: whether retrieval is getting better, and what tuning has done about it."""
+"""Whether retrieval is getting better, and what tuning has done about it."""
 
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
@@ -28,8 +28,8 @@ _ROWS_SHOWN = 12
 
 
 def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
-    @routes.get("/dashboard")
-    def dashboard(request: Request, days: Annotated[int, Query(ge=1, le=366)] = 30, segment: str = "") -> Response:
+    @routes.get("/retrieval")
+    def retrieval(request: Request, days: Annotated[int, Query(ge=1, le=366)] = 30, segment: str = "") -> Response:
         store, settings = service().store, service().settings
         now, histories = store.now(), list(read_histories(store).values())
         if segment:
@@ -70,7 +70,7 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
             "by_version": by_version,
             "unlisted": overall["total"] - sum(by_version.get(v.version, {}).get("total", 0) for v in listed),
         }
-        return render(request, "dashboard/overview.html", **page)
+        return render(request, "dashboard/retrieval.html", **page)
 
 
 def _progress(store: Store, changes: list[ConfigDecision], today: date, days: int) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,1 @@
+"""How runs ended, by kind of task."""

@@ -1,0 +1,67 @@
+"""The success rate, usage and cost of groups of runs."""
+
+from typing import get_args
+
+from pydantic import BaseModel, Field
+
+from loop_pipeline.errors import InvalidInput
+from loop_pipeline.outcomes.intervals import wilson
+from loop_pipeline.outcomes.totals import Grouping, RunSelection, RunTotals, read_totals
+from loop_pipeline.store import Store
+
+
+class GroupOutcomes(BaseModel):
+    group: str = Field(description="The kind's id, or the model, version, segment or day. Empty where runs have none.")
+    name: str = Field(description="The kind's name, or else the same as `group`.")
+    runs: int
+    successes: int
+    failures: int
+    unknown: int
+    success_rate: float | None = Field(description="Of the runs whose outcome is known. Null if there are none.")
+    interval: tuple[float, float] | None = Field(description="Of the success rate, at 95%.")
+    mean_steps: float
+    mean_errors: float
+    mean_seconds: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None = Field(description="The sum over `priced_runs`.")
+    priced_runs: int = Field(description="Those with a logged cost, or with tokens and a price in LOOP_PRICES.")
+
+
+def outcomes(store: Store, by: Grouping | None, selection: RunSelection) -> list[GroupOutcomes]:
+    """Days in order, and other groups largest first. With no `by`, one row for all runs."""
+    totals = read_totals(store, selection, *([checked(by)] if by else []))
+    totals.sort(key=lambda each: (0 if by == "day" else -each.runs, each.key))
+    names = kind_names(store) if by == "task" else {}
+    return [_outcomes(each, names) for each in totals]
+
+
+def checked(by: str) -> str:
+    if by not in get_args(Grouping):
+        raise InvalidInput(f"Runs cannot be grouped by {by!r}. Use one of {', '.join(get_args(Grouping))}.")
+    return by
+
+
+def kind_names(store: Store) -> dict[str, str]:
+    return {}
+
+
+def _outcomes(totals: RunTotals, names: dict[str, str]) -> GroupOutcomes:
+    (group,), known = totals.key, totals.successes + totals.failures
+    return GroupOutcomes(
+        group=group,
+        name=names.get(group, group),
+        runs=totals.runs,
+        successes=totals.successes,
+        failures=totals.failures,
+        unknown=totals.runs - known,
+        success_rate=totals.successes / known if known else None,
+        interval=wilson(totals.successes, known) if known else None,
+        mean_steps=totals.total_steps / totals.runs,
+        mean_errors=totals.mean_errors,
+        mean_seconds=totals.mean_seconds,
+        input_tokens=totals.total_input,
+        output_tokens=totals.total_output,
+        cost=totals.total_cost,
+        priced_runs=totals.priced,
+    )

@@ -1,0 +1,71 @@
+"""The first page: how often the agent succeeds, at what cost, and where it fails."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from loop_pipeline.experiments.alerts import EPISODE, raised_alerts
+from loop_pipeline.outcomes.comparison import compare
+from loop_pipeline.outcomes.failures import MOST_READ, failure_groups
+from loop_pipeline.outcomes.rates import kind_names, outcomes
+from loop_pipeline.outcomes.totals import Grouping, RunSelection, list_runs
+from loop_pipeline.service import Service
+from loop_pipeline.web.dashboard.knowledge import PAGE, Page
+from loop_pipeline.web.pages import render
+
+GROUPINGS = {"task": "Kind of task", "model": "Model", "version": "Agent version", "segment": "Segment", "day": "Day"}
+_ROWS_SHOWN = 100
+
+
+def _chosen(request: Request) -> dict[str, str]:
+    """The query's fields of a `RunSelection`. A date field that was left empty sets no limit."""
+    given = {name: value for name, value in request.query_params.items() if name in RunSelection.model_fields}
+    return {name: value for name, value in given.items() if value or name not in ("since", "until")}
+
+
+Chosen = Annotated[dict[str, str], Depends(_chosen)]
+
+
+def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
+    def page(request: Request, template: str, chosen: dict[str, str], **values: Any) -> Response:
+        def link(path: str, **fields: str) -> str:
+            return f"{path}?{urlencode(chosen | fields)}"
+
+        return render(request, template, chosen=chosen, link=link, groupings=GROUPINGS, **values)
+
+    @routes.get("/dashboard")
+    def overview(request: Request, chosen: Chosen, by: Grouping = "task", a: str = "", b: str = "") -> Response:
+        store, selection = service().store, RunSelection.of(**chosen)
+        rows = outcomes(store, by, selection)
+        return page(
+            request,
+            "dashboard/outcomes.html",
+            chosen,
+            by=by,
+            a=a,
+            b=b,
+            alerts=raised_alerts(store, store.now() - EPISODE),
+            overall=next(iter(outcomes(store, None, selection)), None),
+            rows=(rows[::-1] if by == "day" else rows)[:_ROWS_SHOWN],
+            row_count=len(rows),
+            comparison=compare(store, by, a, b, selection) if a and b else None,
+        )
+
+    @routes.get("/dashboard/runs")
+    def runs(request: Request, chosen: Chosen, number: Annotated[Page, Query(alias="page")] = 1) -> Response:
+        store, selection = service().store, RunSelection.of(**chosen)
+        found = list_runs(store, selection, PAGE + 1, (number - 1) * PAGE)
+        explains = selection.task is not None and selection.outcome in (None, "failure") and number == 1
+        return page(
+            request,
+            "dashboard/runs.html",
+            chosen,
+            runs=found[:PAGE],
+            page=number,
+            more=len(found) > PAGE,
+            names=kind_names(store),
+            failures=failure_groups(store, selection) if explains else [],
+            most_read=MOST_READ,
+        )
