@@ -38,7 +38,7 @@ from loop_pipeline.web.app import create_app
 
 SMALL = 10_000
 _READ = "SELECT sum(value) FROM system.events WHERE event = 'SelectedRows'"
-_PAGES = ["/dashboard", "/knowledge", "/knowledge/ID", "/review", "/editor/api/queue"]
+_PAGES = ["/dashboard", "/retrieval", "/knowledge", "/knowledge/ID", "/review", "/editor/api/queue"]
 _COUNTED = ["events", "knowledge", "procedures", "query_votes", "correction_log", "ledger"]
 
 

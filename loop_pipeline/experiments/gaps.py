@@ -6,6 +6,7 @@ from typing import Any
 
 from loop_pipeline.errors import LoopError
 from loop_pipeline.experiments.report import records, run_report
+from loop_pipeline.knowledge.statements import entry_text
 from loop_pipeline.knowledge.topics.grouping import Group, group_texts
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.config.model import serving_model
@@ -13,6 +14,7 @@ from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.store import Store
 
 MOST_QUERIES = 200  # each is embedded, and searched again
+_CLOSE_MATCH = 0.7  # an unrelated entry often passes the threshold of 0.5, and hardly ever this
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,12 @@ class UnansweredQueries:
 
 
 def open_gaps(store: Store, searcher: Searcher, first: date, last: date, segment: str | None) -> UnansweredQueries:
-    """A query is left out if its best hit is now an entry that was not rejected for it."""
+    """A query is left out once an entry answers it."""
     report = run_report(store, "unanswered_queries", first, last, segment)
     rows = [row for row in records(report.head(MOST_QUERIES)) if row["latest_wording"].strip()]
-    changed_at, fault = store.value("SELECT max(revision) FROM knowledge_entries"), ""
+    fault = ""
     try:
-        rows = [row for row in rows if row["last_seen"] >= changed_at or _is_open(searcher, row, segment)]
+        rows = [row for row in rows if not _is_answered(searcher, row, segment)]
         groups = _grouped(store, rows)
     except LoopError as error:
         groups, fault = [Group("", list(range(len(rows))))], str(error)
@@ -50,9 +52,15 @@ def open_gaps(store: Store, searcher: Searcher, first: date, last: date, segment
     return UnansweredQueries(gaps, max(len(report) - MOST_QUERIES, 0), fault)
 
 
-def _is_open(searcher: Searcher, row: dict[str, Any], segment: str | None) -> bool:
-    hits = searcher.search(row["latest_wording"], segment=segment or "").hits
-    return not hits or hits[0].knowledge_id in row["rejected_ids"]
+def _is_answered(searcher: Searcher, row: dict[str, Any], segment: str | None) -> bool:
+    """By a close match that was not rejected for it, or that was rewritten since."""
+    query = row["latest_wording"]
+    hits = searcher.search(query, user_id=row["only_user"], segment=segment or "").hits
+    return any(
+        (hit.score >= _CLOSE_MATCH or hit.text.startswith(entry_text(query, "")))
+        and (hit.knowledge_id not in row["rejected_ids"] or (hit.date and hit.date > row["last_seen"]))
+        for hit in hits
+    )
 
 
 def _grouped(store: Store, rows: list[dict[str, Any]]) -> list[Group]:

@@ -7,6 +7,7 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 from loop_pipeline.errors import LoopError
+from loop_pipeline.models.chat import llm_name
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.web import api, curation, dashboard, editor, otlp
@@ -40,7 +41,9 @@ def create_app(settings: Settings) -> FastAPI:
 
     @app.get("/docs", include_in_schema=False)
     def docs(request: Request) -> Response:
-        return render(request, "api.html", api=app.openapi(), has_token=bool(settings.token))
+        return render(
+            request, "api.html", api=app.openapi(), has_token=bool(settings.token), has_llm=llm_name(settings)
+        )
 
     @app.exception_handler(LoopError)
     @app.exception_handler(RequestValidationError)

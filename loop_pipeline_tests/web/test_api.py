@@ -1,3 +1,4 @@
+import html
 import json
 import re
 import subprocess
@@ -148,11 +149,11 @@ def test_openapi_and_its_page_describe_the_routes_with_nothing_from_elsewhere(ur
 
 
 def test_the_examples_on_the_api_page_work_as_they_stand(url):
-    examples = dict(re.findall(r"<pre>curl (\S+) .*\n  -d '(.*)'</pre>", httpx.get(f"{url}/docs").text))
-    sent = {path: httpx.post(path, json=json.loads(body), timeout=300) for path, body in examples.items()}
-    statuses = {path.removeprefix(f"{url}/v1/"): answer.status_code for path, answer in sent.items()}
-    works = dict.fromkeys(["events", "search", "advise", "feedback", "knowledge"], 200)
-    assert statuses == works | {"ask": 409, "knowledge/{knowledge_id}/edit": 422}  # with no LLM, and no such id
+    examples = re.findall(r"<pre>(.*?)</pre>", httpx.get(f"{url}/docs").text, re.DOTALL)
+    assert len(examples) >= 7
+    for example in map(html.unescape, examples):
+        done = subprocess.run(f"{example} --fail-with-body", shell=True, capture_output=True, text=True)
+        assert done.returncode == 0, example + done.stdout
 
 
 def test_the_example_orchestrator_logs_searches_answers_and_records_feedback(url, store, settings, fact):

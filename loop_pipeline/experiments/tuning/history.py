@@ -1,5 +1,6 @@
 """A segment's config versions and the decisions about them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -32,6 +33,8 @@ class ConfigHistory:
     other_segments: list[str]
     """Those with a history of their own."""
     now: datetime
+    default_decisions: list[ConfigDecision]
+    """The default config's. Values that failed there are not proposed for a segment either."""
 
     @property
     def head(self) -> ConfigDecision:
@@ -60,16 +63,24 @@ class ConfigHistory:
         low, high = sorted(each.similarity_threshold for each in (config, self.versions[config.parent]))
         return (low, high) if low < high else None
 
+    def _ancestors(self, config: RagConfig, down_to: RagConfig) -> Iterator[RagConfig]:
+        """The version and those that it was made from, as far as they are later than `down_to`."""
+        while config.number > down_to.number:
+            yield config
+            config = self.versions[config.parent]
+
     def memory(self, days: float) -> FailedConfigs:
         failed, starved_at = set(), inf
-        for earlier, decision in pairwise(self.decisions):
+        for earlier, decision in (*pairwise(self.default_decisions), *pairwise(self.decisions)):
             refused = orjson.loads(decision.evidence).get("refused")
             left, taken = self.versions[refused or earlier.candidate or earlier.active], self.versions[decision.active]
             if self.now - decision.decided_at > timedelta(days) or left.embedding_model != self.active.embedding_model:
                 continue
             if decision.action in ("drop", "revert", "rollback"):
                 failed.add(Proposal.of(left))
-            elif decision.action in ("change", "promote") and not is_from_replay(taken):
+            if decision.action in ("rollback", "pin"):  # which may go back several versions
+                failed.update(map(Proposal.of, self._ancestors(left, down_to=taken)))
+            if decision.action in ("change", "promote") and not is_from_replay(taken):
                 threshold = self.versions[earlier.active].similarity_threshold
                 if taken.similarity_threshold < threshold:
                     starved_at = min(starved_at, threshold)
@@ -84,7 +95,9 @@ def read_histories(store: Store) -> dict[str, ConfigHistory]:
     """By segment. The default history is under `""`."""
     now, decisions, versions = store.now(), read_decisions(store), read_versions(store)
     return {
-        segment: ConfigHistory(made, versions, [other for other in decisions if other not in ("", segment)], now)
+        segment: ConfigHistory(
+            made, versions, [other for other in decisions if other not in ("", segment)], now, decisions[""]
+        )
         for segment, made in decisions.items()
     }
 
@@ -105,7 +118,7 @@ def branch(store: Store, default: ConfigHistory, segment: str, reason: str, crea
         active=copy.version,
         since=default.head.since,
     )
-    return ConfigHistory([start], {**default.versions, copy.version: copy}, [], now)
+    return ConfigHistory([start], {**default.versions, copy.version: copy}, [], now, default.decisions)
 
 
 def trial_result(store: Store, history: ConfigHistory, settings: Settings) -> TrialResult:

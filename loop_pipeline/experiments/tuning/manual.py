@@ -61,11 +61,11 @@ class Operator:
         config = new_version(self.store, history.active, history.head.step + 1, **given, **about)
         return self._decide(history, "set", reason, [*created, config], active=config.version)
 
-    def rollback(self, version: str | None = None) -> RagConfig:
+    def rollback(self, version: str | None = None, reason: str = "") -> RagConfig:
         """Activate `version`. With none, undo the latest change: a running trial, or else the active version."""
         history = self._history_of(version)
         if version is None and history.head.candidate:
-            return self._decide(history, "rollback", f"Ended the trial of {history.head.candidate} by hand.")
+            return self._decide(history, "rollback", f"Ended the trial of {history.head.candidate} by hand. {reason}")
         target = find_version(history.versions, version) if version else history.versions.get(history.active.parent)
         if target is None or target.segment != history.head.segment:
             raise InvalidInput(
@@ -74,25 +74,29 @@ class Operator:
             )
         if target.version == history.head.active and not history.head.candidate:
             return target
-        reason = f"Rolled back by hand from {history.head.active} to {target.version}."
+        reason = f"Rolled back by hand from {history.head.active} to {target.version}. {reason}"
         return self._decide(history, "rollback", reason, active=target.version)
 
-    def pin(self, version: str | None = None) -> RagConfig:
+    def pin(self, version: str | None = None, reason: str = "") -> RagConfig:
         """Keep the tuner away from the segment, at `version` or else at the active one."""
         history, created = (self._history_of(version), []) if version else self._own_history()
         target = find_version(history.versions, version) if version else history.active
         if target.version != history.head.active:
-            return self._decide(history, "pin", f"Pinned {target.version}.", active=target.version, pinned=True)
+            return self._decide(
+                history, "pin", f"Pinned {target.version}. {reason}", active=target.version, pinned=True
+            )
         if history.head.pinned:
             return target
-        return self._decide(history, "pin", f"Pinned {target.version}.", created, pinned=True, since=history.head.since)
+        return self._decide(
+            history, "pin", f"Pinned {target.version}. {reason}", created, pinned=True, since=history.head.since
+        )
 
-    def unpin(self) -> RagConfig:
+    def unpin(self, reason: str = "") -> RagConfig:
         history = self._history_of(None)
         if not history.head.pinned:
             return history.active
         return self._decide(
-            history, "unpin", f"Unpinned {history.head.active}.", pinned=False, since=history.head.since
+            history, "unpin", f"Unpinned {history.head.active}. {reason}", pinned=False, since=history.head.since
         )
 
     def _histories(self) -> dict[str, ConfigHistory]:
@@ -119,7 +123,7 @@ class Operator:
     def _decide(
         self, history: ConfigHistory, action: Action, reason: str, created: Sequence[RagConfig] = (), **state: Any
     ) -> RagConfig:
-        decision = history.head.then(action, reason, history.now, decided_by=self.name, manual=True, **state)
+        decision = history.head.then(action, reason.strip(), history.now, decided_by=self.name, manual=True, **state)
         record(self.store, decision, *created)
         return read_histories(self.store)[decision.segment].active
 

@@ -76,9 +76,9 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
     def change_config(form: Annotated[ConfigForm, Form()]) -> Response:
         operator = Operator(service().store, service().settings, form.signature["by"], form.segment)
         if form.action == "unpin":
-            operator.unpin()
+            operator.unpin(form.reason)
         else:
-            getattr(operator, form.action)(form.version)
+            getattr(operator, form.action)(form.version, form.reason)
         return form.then(f"/retrieval?segment={quote(form.segment)}#decisions")
 
 

@@ -11,6 +11,7 @@ from loop_pipeline.experiments.tuning.tuner import tune
 from loop_pipeline_tests.advice import shop
 from loop_pipeline_tests.knowledge.conversations import learn, talk
 from loop_pipeline_tests.knowledge.topics.test_topics import DATABASES, REFUNDS, add
+from loop_pipeline_tests.outcomes.runs import conversation, read_runs
 from loop_pipeline_tests.search.conftest import Library
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -30,6 +31,8 @@ def page(browser, settings, serve):
 
 
 def test_a_new_store_says_what_to_do_next(page):
+    page.goto("/dashboard")
+    expect(page.locator("main")).to_contain_text("No runs yet")
     page.goto("/retrieval")
     expect(page.locator("#rates")).to_contain_text("No logged searches")
     page.get_by_role("link", name="Knowledge").click()
@@ -111,10 +114,13 @@ def test_a_version_is_rolled_back_to_and_pinned_from_its_row(page, store, settin
         row = page.locator("#versions tr", has_text="v1.0.0")
         row.get_by_text("Change").click()
         row.get_by_label("Your name").fill("bo")
+        row.get_by_label("Why").fill("Too many hits")
+        row.get_by_label("Why").press("Enter")  # decides nothing
         row.get_by_role("button", name=button).click()
         expect(row.locator(".badge")).to_have_text(state)
     decided = ["unpin by bo", "pin by bo", "rollback by bo"]
     expect(page.locator("#decisions td:nth-child(2)")).to_contain_text(decided)
+    expect(page.locator("#decisions td.reason").nth(2)).to_contain_text("to v1.0.0. Too many hits")
     assert Loop().config().top_k == 5
 
 
@@ -130,6 +136,45 @@ def test_the_largest_gap_stands_first_and_is_filled_from_the_page(page, traffic)
     expect(page.locator("#entry .verbatim")).to_contain_text("Q: How do I reset my password? A: Choose Forgot")
     page.goto("/retrieval")
     expect(page.locator("#unanswered td.text")).to_have_text([re.compile("park")] * 2)
+
+
+def test_a_gap_stays_when_a_loose_match_is_returned_and_goes_when_the_rejected_entry_is_rewritten(page, traffic):
+    knowledge, asked = Loop().knowledge, "How long does a refund to a gift card take?"
+    knowledge.add("A gift card can be bought at any till.")
+    wrong = knowledge.add("Staging uses port 5432.").knowledge_id
+    traffic(silent=1, hits=0, query=asked, days_ago=1)
+    traffic(silent=1, query=asked)
+    traffic(negative=1, hits=1, query="Which port does staging use?", retrieved_ids=[wrong])
+    assert Loop().search(asked).hits
+    page.goto("/retrieval")
+    expect(page.locator("#unanswered td.text")).to_have_count(2)
+    knowledge.edit(wrong, "Staging uses port 6432.")
+    page.reload()
+    expect(page.locator("#unanswered td.text")).to_have_text([asked])
+
+
+def test_the_first_page_leads_from_a_rate_to_its_runs_their_failures_and_the_editor(page, store):
+    find, cancel = ("get_order", {"id": 1}), ("cancel_order", {"id": 1})
+    for number in range(3):
+        Loop().log(conversation(find, cancel, reward=1, model="small"))
+        Loop().log(conversation(find, reward=0, model=MARKUP, trace_id=f"a&b {number}"))
+    Loop().log(conversation(find, model="small"))
+    read_runs(store)
+    page.goto("/")
+    expect(page.locator(".figures b")).to_have_text(["7", "50%", "3", "1", "–"])
+    page.get_by_label("Group by").select_option("model")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("#groups td.text")).to_have_text(["small", MARKUP])
+    page.get_by_role("button", name="Compare").click()
+    expect(page.locator("#comparison .verdict")).to_have_text("No clear difference: -100 points")
+    page.locator("#groups").get_by_role("link", name="100%").click()
+    expect(page.locator("#runs .badge")).to_have_text(["success"] * 3)
+    page.goto("/dashboard")
+    page.locator("#groups td.text a").click()
+    expect(page.locator("#failures summary")).to_have_text(["Stopped before calling cancel_order"])
+    page.get_by_role("link", name="Correct a run").click()
+    expect(page.locator("main")).to_contain_text("Please cancel my order.")
+    assert page.goto("/dashboard?since=soon").status == 422
 
 
 def test_an_entry_shows_its_own_events_and_the_queries_that_found_it(page, store, traffic):

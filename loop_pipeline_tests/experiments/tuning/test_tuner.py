@@ -93,7 +93,7 @@ def test_a_pinned_version_stays_until_unpinned(store, settings, traffic):
     assert actions(store, settings) == [("busy", "change")]
 
 
-def test_a_busy_segment_gets_its_own_line_and_takes_its_evidence_along(store, settings, traffic):
+def test_a_busy_segment_gets_its_own_config_and_takes_its_evidence_along(store, settings, traffic):
     traffic(negative=120, segment="jp")
     traffic(positive=120, segment="en")
     traffic(negative=5, segment="fr")
@@ -106,6 +106,16 @@ def test_a_busy_segment_gets_its_own_line_and_takes_its_evidence_along(store, se
     traffic(negative=20, segment="de")
     assert actions(store, settings) == [("", "change")]
     assert [serving_config(store, settings, segment=segment).top_k for segment in ("fr", "en")] == [6, 5]
+
+
+def test_values_that_were_rolled_back_do_not_return_in_a_segment(store, settings, traffic):
+    operator = Operator(store, settings, "ana")
+    operator.set(top_k=6)
+    operator.set(top_k=7)
+    operator.rollback("v1.0.0")
+    traffic(negative=120, segment="jp")
+    assert actions(store, settings) == [("jp", "start")]
+    assert serving_config(store, settings, segment="jp").top_k == 5
 
 
 def test_a_drop_after_an_automatic_change_rolls_it_back_for_good(store, settings, traffic):
