@@ -18,15 +18,6 @@ _OPENS_OBJECT = re.compile(rf'\s*{_NAME}(?:\s*\(\s*\{{|\{{\s*")', re.ASCII)
 _OPENS_ARGUMENTS = re.compile(rf"\s*(?:{_NAME})?\s*\(?\s*\{{|\s*{_NAME}\s*\(\s*\w+\s*=")
 
 
-def typed_call(trajectory: Trajectory, step_index: int | None, edited: str) -> Call | None:
-    """The call in an edited action. Over a reply, only the call of a known tool or with a JSON object is one."""
-    call = None if trajectory.is_text_call(step_index) else parse_call(edited)
-    if not call or not trajectory.is_reply(step_index):
-        return call
-    is_meant = call.name in _tool_names(trajectory) or edited.lstrip().startswith(f'{call.name}({{"')
-    return call if is_meant and not parse_call(trajectory.action(step_index)) else None
-
-
 def syntax_fault(trajectory: Trajectory, step_index: int | None, edited: str) -> str | None:
     """Why an edited action that is meant as a call does not parse. Words in the place of a call are no fault."""
     original = trajectory.action(step_index)
@@ -50,23 +41,25 @@ def syntax_fault(trajectory: Trajectory, step_index: int | None, edited: str) ->
     return _FORM
 
 
+def new_step_faults(trajectory: Trajectory, action: str) -> list[str]:
+    """An inserted step is checked like a call that is typed over a reply."""
+    edit = Edit(step_index=None, field=FINAL_ANSWER, original_text="", edited_text=action)
+    return call_faults(trajectory.model_copy(update={"final_answer": ""}), edit)
+
+
 def call_faults(trajectory: Trajectory, edit: Edit) -> list[str]:
     """Sentences for the annotator. None for an edit of any other field than the action."""
     if edit.field != (FINAL_ANSWER if edit.step_index is None else trajectory.action_key(edit.step_index)):
         return []
     if fault := syntax_fault(trajectory, edit.step_index, edit.edited_text):
         return [f"This call does not parse: {fault}."]
-    call = typed_call(trajectory, edit.step_index, edit.edited_text)
+    call = trajectory.typed_call(edit.step_index, edit.edited_text)
     tools = {tool["function"]["name"]: tool["function"] for tool in tool_definitions(trajectory.tools, [])}
     if not call or not tools:
         return []
     if call.name not in tools:
         return [f"The agent has no tool {call.name!r}.{_suggestion(call.name, list(tools))}"]
     return list(_schema_faults(call, tools[call.name].get("parameters", {})))
-
-
-def _tool_names(trajectory: Trajectory) -> list[str]:
-    return [tool["function"]["name"] for tool in tool_definitions(trajectory.tools, trajectory.calls)]
 
 
 def _starts_as_call(trajectory: Trajectory, text: str) -> bool:
@@ -83,7 +76,7 @@ def _holds_call(trajectory: Trajectory, text: str) -> bool:
 
 
 def _any_tool(trajectory: Trajectory) -> str:
-    return "|".join(map(re.escape, _tool_names(trajectory))) or "(?!)"
+    return "|".join(map(re.escape, trajectory.tool_names)) or "(?!)"
 
 
 def _schema_faults(call: Call, schema: Any) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from loop_pipeline.annotation.queue import searched_words
 from loop_pipeline.runs.call_text import as_text, parse_call
 from loop_pipeline.runs.corrections import Correction, SavedCorrection, newest_corrections
-from loop_pipeline.runs.trajectory import differs
+from loop_pipeline.runs.run import Run
 from loop_pipeline.store import Store
 
 
@@ -30,8 +30,10 @@ def add_corrections(store: Store, by_submission_id: dict[str, Correction]) -> No
             "task": correction.trajectory.task_description,
             "n_steps": len(correction.trajectory.steps),
             "signals": correction.trajectory.signals,
-            "words": searched_words(correction.trajectory, correction.corrected),
-            "n_edits": len(correction.edits),
+            "words": searched_words(
+                *(Run.from_trajectory(t, now) for t in (correction.trajectory, correction.corrected))
+            ),
+            "n_edits": len(correction.all_edits),
             "body": correction.model_dump_json(round_trip=True),
             "answer": _corrected_answer(correction),
             "corrected_at": now,
@@ -43,8 +45,8 @@ def add_corrections(store: Store, by_submission_id: dict[str, Correction]) -> No
 
 
 def _corrected_answer(correction: Correction) -> str:
-    trajectory, answer = correction.trajectory, correction.corrected.final_answer
-    if not answer.strip() or not differs(trajectory.final_answer, answer):
+    trajectory, answer = correction.trajectory, correction.corrected_answer
+    if not answer.strip():
         return ""
     used_tools = any(
         trajectory.observation(index) is not None or parse_call(trajectory.action(index))

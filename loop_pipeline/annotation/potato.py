@@ -8,7 +8,7 @@ import orjson
 from loop_pipeline.annotation.masked import ExampleMasker
 from loop_pipeline.annotation.scheme import Scheme
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.runs.corrections import Correction
+from loop_pipeline.runs.corrections import Correction, apply_edits
 from loop_pipeline.runs.trajectory import Trajectory
 
 Record = dict[str, Any]
@@ -18,7 +18,7 @@ def record_of(correction: Correction) -> Record:
     """The masked record for `trajectory_corrections.json`. Its distances are those of the real text."""
     original, corrected = correction.trajectory, correction.corrected
     masker = ExampleMasker(original, corrected)
-    before, after = _masked(original, masker), _masked(corrected, masker)
+    before, after = _masked(original, masker), _masked(apply_edits(original, correction.edits), masker)
     edits = [
         {
             "step_index": edit.step_index,
@@ -28,18 +28,25 @@ def record_of(correction: Correction) -> Record:
             "edit_distance_chars": edit.edit_distance_chars,
             "edit_distance_words": edit.edit_distance_words,
             "reason": masker.text(edit.reason),
+            **({"same_result": True} if edit.same_result else {}),
         }
         for edit in correction.edits
     ]
+    # Potato has only edits of text. Each change of the steps is one too, and `steps` gives their new order.
+    for change, edit in correction.step_changes:
+        texts = {"original_text": masker.text(edit.original_text), "edited_text": masker.text(edit.edited_text)}
+        edits.append(edit.model_dump(exclude={"same_result"}) | texts | {"change": change})
+    order = {} if correction.steps is None else masker.value(correction.model_dump(include={"steps"}))
     return {
         "trace_id": original.id,
         "annotator": correction.annotator,
         "task": before.task_description,
         "original_trace": before.as_trace(correction.answer_key),
-        "corrected_trace": after.as_trace(correction.answer_key),
+        "corrected_trace": _masked(corrected, masker).as_trace(correction.answer_key),
         "edits": edits,
         "n_edits": len(edits),
         "total_edit_distance": correction.total_edit_distance,
+        **order,
     }
 
 

@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field
 
 from loop_pipeline.runs.call_text import as_text
 from loop_pipeline.runs.run import Run
-from loop_pipeline.runs.trajectory import Trajectory
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 
 PAGE_SIZE = 50
+_ERROR_CHARS = 5_000
 NEWEST = 5_000
 """The queue and its search look at this many logged traces, so that a long history does not slow them."""
 
@@ -114,18 +114,19 @@ def queue_row(run: Run) -> dict[str, object]:
         "task": trajectory.task_description[:300],
         "n_steps": len(trajectory.steps),
         "signals": trajectory.signals,
-        "words": searched_words(trajectory),
+        "words": searched_words(run),
     }
 
 
-def searched_words(*trajectories: Trajectory) -> str:
-    """The id, and all that the user said and that the agent said or called. Each word stands once."""
+def searched_words(*runs: Run) -> str:
+    """The id, all that the user said and that the agent said, thought or called, and errors. Each word stands once."""
     texts = []
-    for trajectory in trajectories:
-        texts += [trajectory.id, trajectory.final_answer, trajectory.closing]
-        texts += [message["content"] for message in trajectory.opening if message["role"] == "user"]
-        for index in range(len(trajectory.steps)):
-            texts += [trajectory.action(index), as_text(trajectory.fields(index).get("user_reply"))]
+    for run in runs:
+        trajectory = run.trajectory
+        texts += [run.unit_id, *(event.content for event in run.events if event.event_type == "user_input")]
+        texts += [call.result.content[:_ERROR_CHARS] for call in run.calls if call.failed]
+        for step in run.steps:
+            texts += [trajectory.action(step.number), as_text(step.fields.get("thought"))]
     return " ".join(dict.fromkeys(_folded(" ".join(texts)).split()))
 
 

@@ -4,9 +4,10 @@ from difflib import get_close_matches
 from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
 from loop_pipeline.errors import Outage, explain
+from loop_pipeline.runs.corrections import Correction
 from loop_pipeline.runs.trajectory import Trajectory
 from loop_pipeline.settings import Settings
 
@@ -31,6 +32,9 @@ class Scheme(BaseModel):
     final_answer_key: str = Field("final_answer", min_length=1)
     required: bool = False
     label_requirement: bool | dict[str, Any] = False
+    _is_default: bool = PrivateAttr(False)
+    _keeps_order: bool = PrivateAttr(False)
+    _kept_fields: list[tuple[int | None, str]] = PrivateAttr([])
 
     @property
     def requires_work(self) -> bool:
@@ -38,21 +42,46 @@ class Scheme(BaseModel):
         requirement = self.label_requirement
         return self.required or bool(requirement.get("required") if isinstance(requirement, dict) else requirement)
 
-    def result_field(self, trajectory: Trajectory, step_index: int) -> str | None:
+    @property
+    def arranges_steps(self) -> bool:
+        """Whether steps can be inserted, deleted and moved. Potato's schemes have no option for that."""
+        return self._is_default or self._keeps_order
+
+    def keeping(self, saved: Correction | None) -> "Scheme":
+        """For one annotator and trace. What they corrected under an earlier scheme stays theirs to edit."""
+        if saved is None:
+            return self
+        scheme, logged = self.model_copy(), saved.trajectory
+        changed_calls = {e.step_index for e in saved.edits if e.field == logged.action_key(e.step_index)}
+        scheme._keeps_order = saved.steps is not None
+        scheme._kept_fields = [
+            (edit.step_index, edit.field)
+            for edit in saved.edits
+            if edit.step_index not in changed_calls or edit.field != self.result_field(logged, edit.step_index)
+        ]
+        return scheme
+
+    @property
+    def edits_final_answer(self) -> bool:
+        return self.edit_final_answer or any(index is None for index, _ in self._kept_fields)
+
+    def result_field(self, trajectory: Trajectory, step_index: int | None) -> str | None:
         """Where the result of a changed call can be given. A project's own scheme lists all that can be edited."""
-        return trajectory.result_key(step_index) if self == DEFAULT else None
+        key = trajectory.result_key(step_index) if self._is_default and step_index is not None else None
+        return None if (step_index, key) in self._kept_fields else key
 
     def editable(self, trajectory: Trajectory, step_index: int) -> list[str]:
         """The fields of a step that may be edited."""
         step = trajectory.steps[step_index]
         names = [self.step_text_key] if self.editable_fields is None else self.editable_fields
+        kept = [field for index, field in self._kept_fields if index == step_index]
         if isinstance(step, str):
-            return [trajectory.text_key] if self.step_text_key in names else []
+            return [trajectory.text_key] if self.step_text_key in names or kept else []
         if trajectory.is_text_call(step_index):  # its thought is part of its text
             names = [name for name in names if name != "thought"]
         # Logged steps call their text `action`, whatever the scheme's own files call it.
         names = [trajectory.text_key if name == self.step_text_key and name not in step else name for name in names]
-        return list(dict.fromkeys(names))
+        return list(dict.fromkeys(names + kept))
 
 
 DEFAULT = Scheme(
@@ -61,6 +90,7 @@ DEFAULT = Scheme(
     editable_fields=["thought", "action"],
     edit_final_answer=True,
 )
+DEFAULT._is_default = True
 
 
 def load_scheme(settings: Settings) -> Scheme:

@@ -1,16 +1,15 @@
 """A correction as a file or the editor gives it, checked against the trajectory and the scheme."""
 
 import unicodedata
+from collections import Counter
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from loop_pipeline.annotation.scheme import Scheme
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.runs.corrections import Correction, Edit, Label, StepIndex
+from loop_pipeline.runs.corrections import MAX_TEXT_CHARS, Correction, Edit, Label, NewStep, StepIndex, StepOrder
 from loop_pipeline.runs.trajectory import FINAL_ANSWER, Trajectory
-
-MAX_TEXT_CHARS = 200_000
 
 
 def tidy_name(name: str) -> str:
@@ -35,6 +34,7 @@ class ProposedEdit(BaseModel):
     edited_text: Annotated[str, Field(strict=True)]
     original_text: str | None = None
     reason: str | None = None
+    same_result: bool = False
 
 
 class Submission(BaseModel):
@@ -44,6 +44,15 @@ class Submission(BaseModel):
     annotator: Annotator
     edits: list[ProposedEdit]
     labels: list[Label] = []
+    steps: StepOrder | None = None
+
+    @field_validator("edits", mode="before")
+    @classmethod
+    def _without_step_changes(cls, edits: object) -> object:
+        """An exported record lists these among its edits, and `steps` says the same."""
+        if not isinstance(edits, list):
+            return edits
+        return [edit for edit in edits if not (isinstance(edit, dict) and "change" in edit)]
 
 
 def check(submission: Submission, trajectory: Trajectory, scheme: Scheme) -> Correction:
@@ -60,6 +69,8 @@ def check(submission: Submission, trajectory: Trajectory, scheme: Scheme) -> Cor
     faults += filter(None, (_result_alone(edit, edits, trajectory, scheme) for edit in edits.values()))
     labels = {label.step_index: label for label in submission.labels}
     faults += filter(None, (_missing_step(trajectory, step_index) for step_index in labels))
+    steps = None if submission.steps == [*range(len(trajectory.steps))] else submission.steps
+    faults += [] if steps is None else _order_faults(steps, trajectory, scheme)
     if faults:
         raise InvalidInput(f"Trace {trajectory.id!r}: {'; '.join(faults)}.")
 
@@ -71,6 +82,7 @@ def check(submission: Submission, trajectory: Trajectory, scheme: Scheme) -> Cor
         trajectory=trajectory,
         edits=sorted((edit for edit in edits.values() if edit.edited_text != edit.original_text), key=order),
         labels=sorted(labels.values(), key=order),
+        steps=steps,
         answer_key=scheme.final_answer_key,
     )
 
@@ -88,7 +100,23 @@ def _edit(proposed: ProposedEdit, trajectory: Trajectory, scheme: Scheme) -> Edi
         raise InvalidInput(f"{_place(index, field)} has {size:,} characters, and the limit is {MAX_TEXT_CHARS:,}")
     if scheme.require_reason_on_edit and index is not None and not reason and proposed.edited_text != original:
         raise InvalidInput(f"the scheme requires a reason for the edit of {_place(index, field)}")
-    return Edit(step_index=index, field=field, original_text=original, edited_text=proposed.edited_text, reason=reason)
+    return Edit(
+        step_index=index,
+        field=field,
+        original_text=original,
+        edited_text=proposed.edited_text,
+        reason=reason,
+        same_result=proposed.same_result and index is not None and field == trajectory.action_key(index),
+    )
+
+
+def _order_faults(steps: StepOrder, trajectory: Trajectory, scheme: Scheme) -> list[str]:
+    if not scheme.arranges_steps:
+        return ["steps can be inserted, deleted and moved only where LOOP_EDITOR_SCHEME is not set"]
+    numbers = Counter(item for item in steps if isinstance(item, int))
+    faults = [f"steps lists step {number} twice" for number, count in numbers.items() if count > 1]
+    faults += ["an inserted step is empty" for item in steps if isinstance(item, NewStep) and not item.action.strip()]
+    return faults + [fault for number in numbers if (fault := _missing_step(trajectory, number))]
 
 
 def _field(proposed: ProposedEdit, trajectory: Trajectory, scheme: Scheme) -> str:
@@ -96,7 +124,7 @@ def _field(proposed: ProposedEdit, trajectory: Trajectory, scheme: Scheme) -> st
     if index is None:
         if field not in (None, FINAL_ANSWER, scheme.final_answer_key):
             raise InvalidInput(f"a null step_index means the final answer, so give the step that has {field!r}")
-        if not scheme.edit_final_answer:
+        if not scheme.edits_final_answer:
             raise InvalidInput("the scheme does not let the final answer be edited (see edit_final_answer)")
         return FINAL_ANSWER
     editable = scheme.editable(trajectory, index)

@@ -7,7 +7,8 @@ from loop_pipeline.datasets.sources.corrections import CONTEXT_FIELDS, matters, 
 from loop_pipeline.datasets.writers import WRITERS
 from loop_pipeline.datasets.writers.length import is_too_long
 from loop_pipeline.datasets.writers.options import DatasetOptions
-from loop_pipeline.runs.corrections import Correction, Edit
+from loop_pipeline.runs.corrections import Correction, Edit, NewStep
+from loop_pipeline.runs.trajectory import Trajectory
 from loop_pipeline.settings import Settings
 
 _TOLD = {
@@ -16,9 +17,12 @@ _TOLD = {
     "broken_call": "a call in this message does not parse.",
     "empty_message": "the message would be empty.",
     "no_user_message": "no user message comes before it.",
-    "after_changed_call": "it follows a changed call, whose true result is not known.",
+    "after_changed_call": "it follows a changed call or an inserted one, whose true result is not known.",
     "behind_a_reply": "only the text of a reply is taught, and not the thought or the fields behind it.",
     "unused_context": "a result is not taught. It shows only in the prompt of a later message that you change.",
+    "deleted": "its step is deleted.",
+    "failed_call": "a call in this message failed.",
+    "rejected": "a step in this message was turned down or marked wrong.",
     "too_long": "the example has more tokens than the limit for datasets.",
     "source_is_off": "this project's datasets do not take corrections.",
 }
@@ -26,8 +30,6 @@ _TOLD = {
 
 @dataclass(frozen=True)
 class EditPreview:
-    step_index: int | None
-    field: str
     files: list[str]
     """The trainers' files that it reaches, less the split: `trl/sft`, `openai/dpo`. Potato's files keep every edit."""
     reason: str = ""
@@ -37,17 +39,21 @@ class EditPreview:
 
 
 def preview_edits(correction: Correction, settings: Settings) -> list[EditPreview]:
-    """One for each edit, in order. It reads no store, so it does not know of the filters, or of an equal example."""
+    """One for each edit, then one for each inserted step. It knows nothing of the filters, or of equal examples."""
     lines, previews = rows_of(correction), []
     by_kind = [{"sft": line} for line in lines.supervised()]
     for pair in lines.pairs(limit=1):
         by_kind[0]["dpo"] = pair
     taught = list(zip(lines.examples, (_files(each, settings) for each in by_kind), strict=True))
     is_on = any(source.name == "corrections" for source in DatasetOptions.of(settings).sources)
-    for edit in correction.edits:
-        files, reason = _reach(correction, edit, lines, taught) if is_on else ([], "source_is_off")
-        why = reason and f"Reaches no trainer's file: {_TOLD[reason]}"
-        previews.append(EditPreview(edit.step_index, edit.field, files, reason, why))
+    inserted = [(place, None) for place, item in enumerate(correction.order) if isinstance(item, NewStep)]
+    places = {item: place for place, item in enumerate(correction.order) if isinstance(item, int)}
+    edited = [
+        (len(correction.order) if e.step_index is None else places.get(e.step_index), e) for e in correction.edits
+    ]
+    for place, edit in [*edited, *inserted]:
+        files, reason = _reach(correction.trajectory, place, edit, lines, taught) if is_on else ([], "source_is_off")
+        previews.append(EditPreview(files, reason, reason and f"Reaches no trainer's file: {_TOLD[reason]}"))
     return previews
 
 
@@ -62,15 +68,21 @@ def _files(examples: dict[str, Row], settings: Settings) -> list[str]:
 
 
 def _reach(
-    correction: Correction, edit: Edit, lines: ExampleRows, taught: list[tuple[TrainingExample, list[str]]]
+    logged: Trajectory,
+    step: int | None,
+    edit: Edit | None,
+    lines: ExampleRows,
+    taught: list[tuple[TrainingExample, list[str]]],
 ) -> tuple[list[str], str]:
-    trajectory = correction.trajectory
-    step = trajectory.number(edit.step_index)
-    if not matters(trajectory, edit):
+    """`step` is the place in the corrected run, and None for a deleted step. An inserted step has no edit."""
+    if step is None:
+        return [], "deleted"
+    if edit and not matters(logged, edit):
         return [], "white_space_only"
-    if edit.step_index is not None and edit.field in CONTEXT_FIELDS:
+    index, field = (edit.step_index, edit.field) if edit else (None, "")
+    if index is not None and field in CONTEXT_FIELDS:
         reached, otherwise = [files for example, files in taught if example.group[0] > step], "unused_context"
-    elif edit.step_index is not None and trajectory.is_reply(step) and edit.field != trajectory.action_key(step):
+    elif index is not None and logged.is_reply(index) and field != logged.action_key(index):
         return [], "behind_a_reply"
     else:
         reached, otherwise = [files for example, files in taught if step in example.group], "no_change_in_format"

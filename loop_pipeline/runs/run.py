@@ -76,7 +76,7 @@ class Run:
         add_reactions(steps, self.turns)
         by_number = {step.number: step for step in steps}
         for correction in (saved.correction for saved in self.corrections):
-            for edit in correction.edits:
+            for edit in correction.all_edits:
                 if step := by_number.get(correction.trajectory.number(edit.step_index)):
                     step.edits.append(edit)
             for mark in correction.labels:
@@ -87,10 +87,10 @@ class Run:
     @cached_property
     def corrected(self) -> "Run | None":
         """The run as the newest correction with edits has it. A changed call has no result, unless one was given."""
-        if not (edited := [saved for saved in self.corrections if saved.correction.edits]):
+        if not (edited := [saved for saved in self.corrections if saved.correction.all_edits]):
             return None
-        saved = edited[-1]
-        run = Run.from_trajectory(saved.correction.without_stale_results, saved.corrected_at, self.success_reward)
+        saved = replace(edited[-1], correction=edited[-1].correction.applied())
+        run = Run.from_trajectory(saved.correction.trajectory, saved.corrected_at, self.success_reward)
         return replace(run, corrections=[saved])
 
     @cached_property

@@ -45,7 +45,7 @@ class Step:
 
     @property
     def faulted(self) -> bool:
-        """Whether an annotator edited it or marked it wrong."""
+        """Whether an annotator edited, deleted or moved it, put a step before it, or marked it wrong."""
         return bool(self.edits) or any(mark.verdict == "wrong" for mark in self.marks)
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from loop_pipeline.hashing import content_id
-from loop_pipeline.runs.call_text import Call, as_text, parse_call
+from loop_pipeline.runs.call_text import Call, as_text, parse_call, tool_definitions
 from loop_pipeline.runs.text_calls import code_blocks
 
 FINAL_ANSWER = "final_answer"
@@ -86,6 +86,18 @@ class Trajectory(BaseModel):
         if self.is_text_call(step_index):
             return next((block.call for block in reversed(code_blocks(self.action(step_index)))), None)
         return None if self.is_reply(step_index) else parse_call(self.action(step_index))
+
+    def typed_call(self, step_index: int | None, edited: str) -> Call | None:
+        """The call in an edited action. Over a reply, only the call of a known tool or with a JSON object is one."""
+        call = None if self.is_text_call(step_index) else parse_call(edited)
+        if not call or not self.is_reply(step_index):
+            return call
+        is_meant = call.name in self.tool_names or edited.lstrip().startswith(f'{call.name}({{"')
+        return call if is_meant and not parse_call(self.action(step_index)) else None
+
+    @property
+    def tool_names(self) -> list[str]:
+        return [tool["function"]["name"] for tool in tool_definitions(self.tools, self.calls)]
 
     @property
     def calls(self) -> list[Call]:

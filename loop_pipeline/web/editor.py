@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
-from loop_pipeline.annotation.call_checks import call_faults
+from loop_pipeline.annotation.call_checks import call_faults, new_step_faults
 from loop_pipeline.annotation.catalog import find_trajectories, keep_opened, opened
 from loop_pipeline.annotation.corrections import add_corrections, saved_by
 from loop_pipeline.annotation.queue import Queue, QueueFilters, read_queue
@@ -17,7 +17,7 @@ from loop_pipeline.annotation.submissions import Annotator, Submission, check, t
 from loop_pipeline.datasets.preview import preview_edits
 from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.call_text import as_text
-from loop_pipeline.runs.corrections import Correction, SavedCorrection
+from loop_pipeline.runs.corrections import Correction, NewStep, SavedCorrection
 from loop_pipeline.runs.run import Run
 from loop_pipeline.runs.trajectory import FINAL_ANSWER, Trajectory
 from loop_pipeline.settings import Settings
@@ -48,6 +48,10 @@ def router(store: Store, settings: Settings) -> APIRouter:
     routes = APIRouter(prefix="/editor", include_in_schema=False)
     saving = Lock()  # so that of two windows that save at once, one learns of the other
 
+    def checked(request: SaveRequest, trajectory: Trajectory) -> Correction:
+        saved = _saved(store, request.trace_id, request.annotator)
+        return check(request, trajectory, load_scheme(settings).keeping(saved and saved.correction))
+
     @routes.get("")
     def queue_page(request: Request) -> HTMLResponse:
         return templates.TemplateResponse(request, "editor_queue.html")
@@ -62,8 +66,8 @@ def router(store: Store, settings: Settings) -> APIRouter:
 
     @routes.post("/api/open")
     def open_trace(request: OpenRequest) -> dict[str, Any]:
-        scheme, newest = load_scheme(settings), _newest(store, request.trace_id)
-        saved = _saved(store, request.trace_id, request.annotator)
+        newest, saved = _newest(store, request.trace_id), _saved(store, request.trace_id, request.annotator)
+        scheme = load_scheme(settings).keeping(saved and saved.correction)
         asked = _version(store, request.version, newest, saved) if request.version else None
         trajectory = asked or (saved.correction.trajectory if saved else newest)
         keep_opened(store, trajectory)
@@ -73,6 +77,7 @@ def router(store: Store, settings: Settings) -> APIRouter:
             "saved": saved and _saved_view(saved.correction, saved.submission_id),
             "scheme": scheme.model_dump(),
             "required": scheme.requires_work,
+            "arranges_steps": scheme.arranges_steps,
             "categories": settings.editor_error_categories,
         }
 
@@ -83,21 +88,25 @@ def router(store: Store, settings: Settings) -> APIRouter:
 
     @routes.post("/api/preview")
     def preview(request: SaveRequest) -> list[dict[str, Any]]:
-        """For each edit, in the request's order: the faults of its call, and the files that it reaches."""
+        """For each edit in the request's order, then each inserted step: its faults, and the files that it reaches."""
         trajectory = opened(store, request.trace_id, request.version or "") or _edited_text(store, request)
         # Reasons come last, and the annotator should not have to give one to see this.
         reasoned = [edit.model_copy(update={"reason": "to come"}) for edit in request.edits]
-        correction = check(request.model_copy(update={"edits": reasoned}), trajectory, load_scheme(settings))
-        previews = {
-            (edit.step_index, edit.field): {"faults": call_faults(trajectory, edit), "files": it.files, "why": it.why}
-            for edit, it in zip(correction.edits, preview_edits(correction, settings), strict=True)
-        }
+        correction = checked(request.model_copy(update={"edits": reasoned}), trajectory)
+        faults = [call_faults(trajectory, edit) for edit in correction.edits]
+        faults += [new_step_faults(trajectory, item.action) for item in correction.order if isinstance(item, NewStep)]
+        previews = [
+            {"faults": found, "files": each.files, "why": each.why}
+            for found, each in zip(faults, preview_edits(correction, settings), strict=True)
+        ]
+        of_edits = dict(zip([(edit.step_index, edit.field) for edit in correction.edits], previews, strict=False))
         unchanged = {"faults": [], "files": [], "why": ""}
-        return [previews.get((edit.step_index, edit.field or ""), unchanged) for edit in request.edits]
+        asked = [of_edits.get((edit.step_index, edit.field or ""), unchanged) for edit in request.edits]
+        return asked + previews[len(correction.edits) :]
 
     @routes.post("/api/corrections")
     def save(request: SaveRequest) -> dict[str, Any]:
-        correction = check(request, _edited_text(store, request), load_scheme(settings))
+        correction = checked(request, _edited_text(store, request))
         with saving:
             saved = _saved(store, request.trace_id, request.annotator)
             if saved and saved.correction.id == correction.id:
@@ -137,14 +146,14 @@ def _version(store: Store, version: str, newest: Trajectory, saved: SavedCorrect
 
 def _saved_view(correction: Correction, save_id: str) -> dict[str, Any]:
     ids = {"id": correction.id, "save_id": save_id, "version": correction.trajectory.version}
-    totals = {"n_edits": len(correction.edits), "total_edit_distance": correction.total_edit_distance}
-    return ids | totals | correction.model_dump(include={"edits", "labels"})
+    totals = {"n_edits": len(correction.all_edits), "total_edit_distance": correction.total_edit_distance}
+    return ids | totals | correction.model_dump(include={"edits", "labels", "steps"})
 
 
 def _trace_view(trajectory: Trajectory, scheme: Scheme) -> dict[str, Any]:
     steps = Run.from_trajectory(trajectory, datetime.now(UTC)).steps[: len(trajectory.steps)]
     cards = [_step_view(trajectory, step.number, scheme) | {"is_error": step.failed} for step in steps]
-    answer = {"name": FINAL_ANSWER, "text": trajectory.final_answer, "editable": scheme.edit_final_answer}
+    answer = {"name": FINAL_ANSWER, "text": trajectory.final_answer, "editable": scheme.edits_final_answer}
     cards.append({"index": None, "kind": "answer", "fields": [answer], "user_reply": trajectory.closing})
     about = trajectory.model_dump(include={"id", "task_description", "opening", "signals", "reward"})
     return about | {"version": trajectory.version, "cards": cards}
@@ -172,6 +181,7 @@ def _step_view(trajectory: Trajectory, index: int, scheme: Scheme) -> dict[str, 
                 "text": trajectory.text(index, name),
                 "editable": name in editable,
                 "action": name == action,
+                "result": name == result_key,
                 "code": name == result_key or (name == action and kind == "call"),
             }
             for name in names

@@ -15,8 +15,11 @@ def test_the_search_finds_every_word_in_any_order_width_and_case_in_messages_cal
     bench.log("jp", ("user_input", "明日の天気を東京で"), ("llm_response", "ﾊﾟｽﾜｰﾄﾞは ＡＢＣ１２ です"))
     bench.weather("run-17")
     bench.correct("run-17", (None, "final_answer", "Freezing."))
+    bench.log("said", ("user_input", "Go"), ("llm_response", "Peeking first."), ("tool_call", "{}", {"tool_name": "a"}))
     run(bench)
     searches = {
+        "peeking": ["said"],
+        "such city": ["run-17"],
         "東京 天気": ["jp"],
         "天気\u3000東京": ["jp"],
         "パスワード abc12": ["jp"],

@@ -11,6 +11,7 @@ from rapidfuzz.distance import Levenshtein
 
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.ingest.loader import ingest_file
+from loop_pipeline_tests.datasets.test_sources import told
 
 expect.set_options(timeout=20_000)
 
@@ -284,6 +285,78 @@ def test_two_windows_keep_their_own_drafts_and_a_conflict_is_settled_field_by_fi
     box(first).fill("Three")
     first.goto("about:blank")
     expect(box(another_window(second))).to_have_value("Three")
+
+
+def keys(page, *pressed):
+    """A key's name, or a list with text to type."""
+    for key in pressed:
+        page.keyboard.insert_text(*key) if isinstance(key, list) else page.keyboard.press(key)
+
+
+def test_a_conflict_over_a_changed_call_is_settled_by_keyboard_and_withdrawn_edits_stay_withdrawn(bench, visit):
+    bench.weather()
+    bench.correct("w", (0, "thought", "Withdrawn there"), (None, "final_answer", "Withdrawn here"))
+    page = visit()
+    expect(box(page)).to_have_value("Withdrawn here")
+    theirs = [(0, "action", "find(city='Bergen')"), (0, "observation", "wet"), (None, "final_answer", "Withdrawn here")]
+    bench.correct("w", *theirs)
+    keys(page, "e", "Control+a", ["find(city='Oslo'"], "Escape", "j", "e", "Shift+Tab", "Enter", "Control+s")
+    status(page).to_have_text("Not saved. Step 0 action has a fault.")
+    keys(page, "End", [")"], "Control+s")
+    calls = page.get_by_role("group", name="Step 0 action")
+    expect(calls.locator(".text")).to_have_text(["find(city='Oslo')", "find(city='Bergen')", "wet"])
+    keys(page, "Space", "Control+Enter")
+    status(page).to_have_text("Saved")
+    assert bench.edited_texts() == {"a1": ["find(city='Oslo')"]}
+
+    expect(page.get_by_role("region", name="Step 0")).to_be_focused()
+    keys(page, "e", "Tab", "Tab", "Control+a", ["4 °C"], "Escape", "e", "Shift+Tab", "Enter", "Control+s")
+    status(page).to_contain_text("This result is for a call that is unchanged")
+    expect(box(page, "Step 0 observation")).to_have_value("4 °C")
+    keys(page, "Escape", "e", "Control+a", ["find("], "Control+s")
+    status(page).to_contain_text("has a fault")
+    keys(page, "Escape", "a")
+    status(page).to_have_text("Saved")
+    assert bench.edited_texts() == {"a1": ["find(", "4 °C"]}
+
+
+def test_steps_are_inserted_deleted_and_moved_with_undo_and_the_rows_follow_the_corrected_run(bench, visit):
+    steps = [{"action": f"{tool}(id=7)", "observation": "ok"} for tool in ("notify", "refund", "cancel")]
+    bench.load({"id": "w", "task_description": "Cancel 7", "steps": steps, "final_answer": "Done."})
+    page = visit()
+    expect(box(page)).to_be_visible()
+    keys(page, "d", "z", "]", "]", "k", "k", "d", "j", "i", ['find({"id": 7'], "Control+s")
+    status(page).to_have_text("Not saved. New step action has a fault.")
+    keys(page, ["})"])
+    box(page, "New step observation").fill("order 7")
+    page.reload()
+    expect(page.locator(".badge.change:visible")).to_have_text(["Deleted", "Inserted", "Moved"])
+    expect(page.locator("#totals")).to_contain_text("1 step inserted · 1 step deleted · 1 step moved")
+    expect(page.locator(".use:visible")).to_contain_text(["a supervised example and a preference pair"])
+    box(page, "Step 2 action").fill("cancel(id=7, quiet=True)")
+    page.get_by_label("The corrected call has this same result").locator("visible=true").check()
+    page.get_by_role("button", name="Insert a step before").last.click()
+    click(page, "Undo")
+    save(page)
+    bench.run()
+    taught = [told(row["completion"]) for row in bench.examples("trl/sft")]
+    [pair] = bench.examples("trl/dpo")
+    assert (taught, told(pair["chosen"] + pair["rejected"])) == (
+        [["find"], ["cancel"], ["notify"], ["Done."]],
+        ["find", "notify"],
+    )
+
+
+def test_edits_to_a_field_that_the_scheme_no_longer_has_stay_with_their_annotator(bench, visit):
+    bench.weather()
+    bench.correct("w", (0, "thought", "Look it up."), (None, "final_answer", "Cold."))
+    bench.scheme(editable_fields=["action"])
+    page = visit()
+    expect(box(page, "Step 0 thought")).to_have_value("Look it up.")
+    box(page, "Step 0 action").fill("find(city='Oslo')")
+    save(page)
+    assert bench.edited_texts() == {"a1": ["find(city='Oslo')", "Look it up.", "Cold."]}
+    expect(visit(name="a2").locator("textarea")).to_have_count(1)
 
 
 def test_an_edit_stays_with_its_text_when_the_trace_grows_and_when_its_events_expire(bench, visit):

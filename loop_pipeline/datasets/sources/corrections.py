@@ -1,16 +1,19 @@
 """The examples that an annotator's edits give."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import takewhile
 
 from loop_pipeline.annotation import potato
-from loop_pipeline.annotation.call_checks import syntax_fault, typed_call
+from loop_pipeline.annotation.call_checks import syntax_fault
 from loop_pipeline.datasets import messages as chat
 from loop_pipeline.datasets.examples import ExampleRows, Skip, TrainingExample
 from loop_pipeline.datasets.parts import Part
 from loop_pipeline.datasets.sources.source import PartRow, Source, corrections_with_attributes
 from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.call_text import parse_call
-from loop_pipeline.runs.corrections import Correction, Edit, apply_edits
+from loop_pipeline.runs.corrections import Correction, Edit, NewStep, apply_edits, with_calls_for_replies
+from loop_pipeline.runs.run import Run
 from loop_pipeline.runs.stored import CORRECTIONS
 from loop_pipeline.runs.trajectory import RESULT_KEYS, Trajectory
 from loop_pipeline.store import Store
@@ -37,37 +40,55 @@ def rows_of(correction: Correction) -> ExampleRows:
 
 
 def _examples(correction: Correction) -> tuple[list[TrainingExample], list[Skip]]:
-    """One example for each assistant message that the edits change, and the reasons for any that are left out.
+    """One for each message that the edits change, and for each from where the order of the steps first differs.
 
-    Nothing that came in answer to an original message is ever shown after its correction. Where the user replied, the
-    history goes on with the original. Where a tool did, the later edits presume a result that we lack, so we stop.
+    Steps are numbered as in the corrected run. Nothing that came in answer to an original message is ever shown after
+    its correction. Where the user replied, the history goes on with the original. Where a tool did, or a step was
+    inserted with no result, the later steps presume a result that we lack, so the examples end.
     """
-    logged = correction.trajectory
-    edits = [edit for edit in correction.edits if matters(logged, edit)]
-    if not edits:
+    logged, order = correction.trajectory, [*correction.order, len(correction.trajectory.steps)]
+    edits = [edit for edit in correction.edits if matters(logged, edit) and logged.number(edit.step_index) in order]
+    if not edits and correction.steps is None:
         return [], [Skip("white_space_only" if correction.edits else "unedited", [])]
     custom = [edit for edit in edits if _is_custom(logged, edit)]
-    original = _with_fields_as_thoughts(logged, custom)
-    corrected = _with_calls_for_replies(logged, _with_fields_as_thoughts(apply_edits(logged, edits), custom))
-    last_edited = max(logged.number(edit.step_index) for edit in edits)
+    unedited = _with_fields_as_thoughts(logged, custom)
+    edited = with_calls_for_replies(logged, _with_fields_as_thoughts(apply_edits(logged, edits), custom))
+    original, corrected = correction.arranged(unedited), correction.arranged(edited)
+    departs = next((place for place, item in enumerate(order) if item != place), len(order))
+    last = len(order) - 1 if departs < len(order) else max(logged.number(edit.step_index) for edit in edits)
+    as_logged = {group[0]: chat.says(unedited, group) for group in chat.step_groups(unedited)}
+    unsound = _unsound_steps(correction, edits) if departs < len(order) else {}
     history, examples, skips = chat.opening(original), [], []
-    for group in chat.step_groups(original):
-        if group[0] > last_edited:
-            break
-        worse, better = chat.says(original, group), chat.says(corrected, group)
-        changed = better.digest != worse.digest
-        broken = any(_is_broken(logged, corrected, index) for index in group)
-        if broken:
-            skips.append(Skip("broken_call", group))
-        elif changed:
+    for group in takewhile(lambda group: group[0] <= last, chat.step_groups(original)):
+        items, before, better = [order[n] for n in group], chat.says(original, group), chat.says(corrected, group)
+        changed, worse = better.digest != before.digest, as_logged.get(group[0]) if group[0] <= departs else None
+        broken = any(_is_broken(logged, edited, item) for item in items)
+        if (
+            reason := "broken_call"
+            if broken
+            else next((unsound[i] for i in items if isinstance(i, int) and i in unsound), "")
+        ):
+            skips.append(Skip(reason, group))
+        elif (changed or (group[-1] >= departs and better)) and not (worse and worse.digest == better.digest):
             examples.append(TrainingExample(group, list(history), better, worse))
-        if broken or any(_result_is_stale(original, corrected, index, custom) for index in group):
-            if later := list(range(group[-1] + 1, last_edited + 1)):
+        if broken or any(_lacks_result(unedited, edited, item, edits, custom) for item in items):
+            if later := list(range(group[-1] + 1, last + 1)):
                 skips.append(Skip("after_changed_call", later))
             break
         answered = changed and original.is_reply(group[-1]) and original.text(group[-1], "user_reply")
         chat.extend(history, original if answered else corrected, group)
     return examples, skips if examples or skips else [Skip("no_change_in_format", [])]
+
+
+def _unsound_steps(correction: Correction, edits: list[Edit]) -> dict[int, str]:
+    """The logged steps that are not taught though the annotator left them as they were, each with its reason."""
+    logged, edited = correction.trajectory, {correction.trajectory.number(edit.step_index) for edit in edits}
+    wrong = {logged.number(mark.step_index) for mark in correction.labels if mark.verdict == "wrong"}
+    return {
+        step.number: "failed_call" if step.failed else "rejected"
+        for step in Run.from_trajectory(logged, datetime.now(UTC)).steps
+        if step.number not in edited and (step.failed or step.turned_down or step.number in wrong)
+    }
 
 
 def _is_custom(trajectory: Trajectory, edit: Edit) -> bool:
@@ -84,28 +105,26 @@ def _with_fields_as_thoughts(trajectory: Trajectory, custom: list[Edit]) -> Traj
     return trajectory.model_copy(update={"steps": steps})
 
 
-def _with_calls_for_replies(original: Trajectory, corrected: Trajectory) -> Trajectory:
-    """Where the agent spoke and should have acted, an annotator writes a call of one of its tools over the reply."""
-    steps = list(corrected.steps)
-    for number, index in enumerate([*range(len(original.steps)), None]):
-        if original.is_reply(index) and typed_call(original, index, action := corrected.action(index)):
-            steps[number : number + 1] = [{"type": "tool_call", "action": action}]
-    return corrected.model_copy(update={"steps": steps})
-
-
-def _is_broken(logged: Trajectory, corrected: Trajectory, number: int) -> bool:
+def _is_broken(logged: Trajectory, edited: Trajectory, item: int | NewStep) -> bool:
     """A call that does not parse must never be taught as words."""
-    index = number if number < len(logged.steps) else None
-    return syntax_fault(logged, index, corrected.action(number)) is not None
+    if isinstance(item, NewStep):
+        return syntax_fault(logged.model_copy(update={"final_answer": ""}), None, item.action) is not None
+    return syntax_fault(logged, item if item < len(logged.steps) else None, edited.action(item)) is not None
 
 
-def _result_is_stale(original: Trajectory, corrected: Trajectory, index: int, custom: list[Edit]) -> bool:
-    result = original.observation(index)
-    if result is None or result != corrected.observation(index):  # an annotator may supply the true one
+def _lacks_result(
+    logged: Trajectory, edited: Trajectory, item: int | NewStep, edits: list[Edit], custom: list[Edit]
+) -> bool:
+    if isinstance(item, NewStep):
+        return not item.observation and item.as_step(logged).get("type") != "message"
+    result = logged.observation(item)
+    if result is None or result != edited.observation(item):  # an annotator may supply the true one
         return False
-    if not original.call(index) and any(edit.step_index == index for edit in custom):
+    if any(edit.same_result for edit in edits if edit.step_index == item):
+        return False
+    if not logged.call(item) and any(edit.step_index == item for edit in custom):
         return True  # the field may hold the action's input
-    before, after = (content_id(each.call(index) or each.action(index)) for each in (original, corrected))
+    before, after = (content_id(each.call(item) or each.action(item)) for each in (logged, edited))
     return before != after
 
 

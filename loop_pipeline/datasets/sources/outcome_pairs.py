@@ -40,8 +40,18 @@ def _pairs(successes: list[Run], failures: list[Run]) -> Iterator[Pair]:
             if worse and context in best and _gist(worse) not in done[context]:
                 success, better = best[context]
                 reworded = run.trajectory.text(group[-1], "user_reply") and _say_the_same(better, worse)
-                yield Pair(TrainingExample(group, history, better, worse), success, run, "reworded" if reworded else "")
+                skipped = "reworded" if reworded else "not_shown_to_matter" if _is_detour(run, group, better) else ""
+                yield Pair(TrainingExample(group, history, better, worse), success, run, skipped)
                 break
+
+
+def _is_detour(run: Run, group: chat.StepGroup, better: ChatMessage) -> bool:
+    """Whether the failed run only looked something up there, and went on to make the successful run's calls."""
+    only_reads = all(
+        step.call and step.call.only_reads and not step.failed for step in run.steps[group[0] : group[-1] + 1]
+    )
+    later = [run.trajectory.call(step.number) for step in run.steps[group[-1] + 1 :]]
+    return only_reads and bool(better.calls) and all(call in later for call in better.calls)
 
 
 def _say_the_same(one: ChatMessage, other: ChatMessage) -> bool:

@@ -62,10 +62,12 @@ export async function signIn() {
 /** Single keys, which are left alone in a box or a dialog. Escape leaves the box, unless it is meant for the IME. */
 export function onKeys(actions) {
   document.addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+    const isBracket = "[]".includes(event.key) && event.altKey; // many layouts type these with Alt or AltGr
+    if (((event.ctrlKey || event.metaKey || event.altKey) && !isBracket) || event.isComposing) return;
     if (document.querySelector("dialog[open]")) return;
-    if (event.target.matches("input, textarea, select")) {
+    if (event.target.matches("input:not([type=checkbox]), textarea, select")) {
       if (event.key !== "Escape") return;
+      event.preventDefault(); // or a search box would be emptied
       event.target.blur();
       event.target.closest(".step")?.focus({ preventScroll: true });
       return;

@@ -1,42 +1,62 @@
-// Two versions of the work side by side, from which the annotator chooses field by field.
+// Two versions of the work side by side, from which the annotator chooses part by part.
 
 import { $, el, placeName, text } from "./common.js";
-import { byPlace, differences } from "./work.js";
+import { byPlace, isEqual } from "./work.js";
 
-function shown(entry, counterpart) {
-  if (entry?.verdict) return text(`Marked ${entry.verdict}${entry.category && `: ${entry.category}`}`);
-  if (entry) return [text(entry.edited_text, "scrolls"), entry.reason && text(`Reason: ${entry.reason}`, "muted")];
-  return text(counterpart.verdict ? "Not marked" : `Not edited: ${counterpart.original_text}`, "muted scrolls");
+/** The entries of some work, by the part that they belong to. A call and its result are one part. */
+function byPart(work, isOfCall) {
+  const parts = new Map();
+  for (const [place, entry] of [...byPlace(work)].sort(([a], [b]) => a.localeCompare(b))) {
+    const part = entry.field && isOfCall(entry) ? `call ${entry.step_index}` : place;
+    parts.set(part, [...(parts.get(part) ?? []), entry]);
+  }
+  return parts;
 }
 
-/** Where only one side did something, that is chosen to begin with. Where both did, the annotator must choose. */
-function choice(sides, titles, name) {
-  const { step_index, field } = sides.find(Boolean);
-  const options = sides.map((entry, side) =>
+function shown(entry) {
+  if (entry.verdict) return text(`Marked ${entry.verdict}${entry.category && `: ${entry.category}`}`);
+  if (entry.steps) {
+    const lines = entry.steps.map((step) => (step.action ? `${step.action} → ${step.observation}` : placeName(step)));
+    return text(lines.join("\n") || "No steps", "scrolls");
+  }
+  const notes = [entry.same_result && "Its result is the same", entry.reason && `Reason: ${entry.reason}`];
+  return [text(entry.edited_text, "scrolls"), ...notes.map((note) => note && text(note, "muted"))];
+}
+
+/** Where only one side changed what both began with, that side is chosen to begin with, even if it withdrew an edit. */
+function choice(sides, ancestor, titles, name) {
+  const [first] = sides.find(Boolean);
+  const untouched = first.steps ? "As logged" : first.verdict ? "Not marked" : `Not edited: ${first.original_text}`;
+  const options = sides.map((entries, side) =>
     el(
       "label",
       {},
-      el("input", { type: "radio", name, value: side, required: true, checked: !sides[1 - side] }),
+      el("input", { type: "radio", name, value: side, required: true, checked: isEqual(sides[1 - side], ancestor) }),
       el("span", { className: "name" }, titles[side]),
-      shown(entry, sides[1 - side]),
+      entries?.flatMap(shown) ?? text(untouched, "muted scrolls"),
     ),
   );
-  return el("fieldset", {}, el("legend", {}, field ? placeName(step_index, field) : `${placeName(step_index)} mark`), options);
+  const place = first.steps ? "Order of the steps" : placeName(first.step_index, first.field);
+  return el("fieldset", {}, el("legend", {}, first.verdict ? `${place} mark` : place), options);
 }
 
-/** Resolves to the chosen edits and labels, or to null if the annotator backs out. */
-export async function choose(mine, theirs, { title, action }) {
-  const [dialog, pairs] = [$("conflict"), differences(mine, theirs)];
-  if (!pairs.length) return mine;
-  $("choices").replaceChildren(...pairs.map((sides, n) => choice(sides, ["This window", title], `choice-${n}`)));
+/** Resolves to the chosen work, or to null if the annotator backs out. Both sides began with `ancestor`. */
+export async function choose(mine, theirs, { ancestor, isOfCall, title, action }) {
+  const [ours, others, before] = [mine, theirs, ancestor].map((work) => byPart(work, isOfCall));
+  const disputed = [...new Set([...ours.keys(), ...others.keys()])].filter((part) => !isEqual(ours.get(part), others.get(part)));
+  if (!disputed.length) return mine;
+  const dialog = $("conflict");
+  const titles = ["This window", title];
+  $("choices").replaceChildren(...disputed.map((part) => choice([ours.get(part), others.get(part)], before.get(part), titles, part)));
   $("apply").textContent = action;
   dialog.returnValue = "";
   dialog.showModal();
+  (dialog.querySelector("input:invalid") ?? dialog.querySelector("input:checked")).focus();
   await new Promise((resolve) => (dialog.onclose = resolve));
   if (dialog.returnValue !== "apply") return null;
   const answers = new FormData(dialog.querySelector("form"));
-  const disputed = new Set(pairs.map(([entry]) => JSON.stringify(entry)));
-  const agreed = [...byPlace(mine).values()].filter((entry) => !disputed.has(JSON.stringify(entry)));
-  const entries = [...agreed, ...pairs.map((sides, n) => sides[answers.get(`choice-${n}`)])].filter(Boolean);
-  return { edits: entries.filter((entry) => entry.field), labels: entries.filter((entry) => entry.verdict) };
+  for (const part of disputed) if (answers.get(part) === "1") ours.set(part, others.get(part) ?? []);
+  const entries = [...ours.values()].flat();
+  const steps = entries.find((entry) => entry.steps)?.steps ?? null;
+  return { edits: entries.filter((entry) => entry.field), labels: entries.filter((entry) => entry.verdict), steps };
 }

@@ -1,6 +1,6 @@
 // The box of one editable field, with its diff, its reason, and what the edit will become.
 
-import { badge, capital, count, el, placeName, text } from "./common.js";
+import { badge, capital, count, el, text } from "./common.js";
 
 const PAUSE_MS = 100;
 const KINDS = { sft: "a supervised example", dpo: "a preference pair" };
@@ -26,8 +26,8 @@ export class Field {
   /** `page` has the scheme, and hears of each change (`onChange`) and of each new size (`onMeasure`). */
   constructor(card, spec, page) {
     const { scheme } = page;
-    Object.assign(this, { card, page, name: spec.name, original: spec.text, isAction: spec.action });
-    this.label = placeName(card.index, spec.name);
+    Object.assign(this, { card, page, name: spec.name, original: spec.text, isAction: spec.action, isResult: spec.result });
+    this.label = card.index === null ? card.title : `${card.title} ${spec.name}`;
     this.box = el("textarea", { value: spec.text, rows: 1, ariaLabel: this.label, spellcheck: !spec.code });
     if (!spec.text) this.box.placeholder = `Add ${card.index === null ? "an answer" : "text"}`;
     this.untouched = this.box.value; // a box turns CRLF into LF
@@ -37,11 +37,11 @@ export class Field {
     this.diff = text("", "diff");
     this.warning = el("p", { className: "notice bad fault", role: "alert", hidden: true });
     this.use = el("p", { className: "use" });
-    this.needsReason = scheme.require_reason_on_edit && card.index !== null;
+    this.needsReason = scheme.require_reason_on_edit && card.index !== null && !card.isNew;
     const placeholder = this.needsReason ? "Reason (required)" : "Reason (optional)";
     this.reason = el("input", { className: "reason", placeholder, ariaLabel: `Reason for ${this.label}` });
     const name = el("span", { className: "name" }, card.index === null ? "" : (spec.title ?? capital(spec.name)));
-    this.changes = el("div", { className: "changes" }, this.diff, this.warning, this.use, this.reason);
+    this.changes = el("div", { className: "changes" }, this.diff, this.warning, this.use, !card.isNew && this.reason);
     this.node = el(
       "div",
       { className: `field ${spec.code ? "code" : ""}` },
@@ -52,6 +52,7 @@ export class Field {
     );
     const changed = (event) => {
       this.isComposing = Boolean(event.isComposing);
+      if (this.isAction && card.sameResult) card.sameResult.checked = false; // it was said of another call
       this.render();
       page.onChange();
     };
@@ -80,12 +81,14 @@ export class Field {
       original_text: this.original,
       edited_text: crlf ? typed.replaceAll("\n", "\r\n") : typed,
       reason: this.reason.value.toWellFormed(),
+      same_result: Boolean(this.isAction && this.card.sameResult?.checked && !this.card.newResult?.edited),
     };
   }
 
   fill(edit) {
     this.box.value = edit.edited_text;
-    this.reason.value = edit.reason;
+    this.reason.value = edit.reason ?? "";
+    if (edit.same_result && this.card.sameResult) this.card.sameResult.checked = true;
     this.render();
   }
 

@@ -3,7 +3,7 @@
 import { $, api, el, onKeys, showProblem, signIn, traceUrl } from "./common.js";
 import { choose } from "./conflict.js";
 import { Sheet } from "./sheet.js";
-import { Drafts, differences, isSame, newId } from "./work.js";
+import { Drafts, differences, isEqual, isSame, newId } from "./work.js";
 
 const PREVIEW_PAUSE_MS = 400;
 const LOOK_EVERY_MS = 10_000;
@@ -22,8 +22,10 @@ let rival = null;
 /** The ids of this page's saves that got no answer, and so may or may not have arrived. */
 let unanswered = [];
 
-const nothingSaved = (opened) => ({ id: "", version: opened.trace.version, edits: [], labels: [] });
+const nothingSaved = (opened) => ({ id: "", version: opened.trace.version, edits: [], labels: [], steps: null });
 const isUnsaved = () => !isSame(sheet.work, base);
+
+const pressShown = (id) => $(id).offsetParent && $(id).click();
 
 function say(message, tone = "muted") {
   Object.assign($("status"), { textContent: message, className: tone });
@@ -33,7 +35,7 @@ function say(message, tone = "muted") {
 /** Says whether the browser had room. */
 function keepDraft(isOpen = true) {
   try {
-    if (isUnsaved() || unanswered.length) drafts.write({ ...sheet.work, replaces: base.id, unanswered, isOpen });
+    if (isUnsaved() || unanswered.length) drafts.write({ ...sheet.work, replaces: base.id, ancestor: base, unanswered, isOpen });
     else drafts.remove();
     return true;
   } catch {
@@ -55,19 +57,19 @@ function showState() {
 function changed() {
   sheet.render();
   clearTimeout(previewTimer);
-  if (!sheet.edited.some((field) => field.isComposing)) previewTimer = setTimeout(preview, PREVIEW_PAUSE_MS);
+  if (!sheet.previewed.some((field) => field.isComposing)) previewTimer = setTimeout(preview, PREVIEW_PAUSE_MS);
   return showState();
 }
 
 /** The server judges the edits, with the code that writes the datasets. */
 async function preview() {
-  const { edited, work } = sheet;
-  if (!edited.length) return;
-  const failed = (error) => edited.map(() => ({ faults: [], files: [], why: `Not checked. ${error.message}` }));
+  const { previewed, work } = sheet;
+  if (!previewed.length) return;
+  const failed = (error) => previewed.map(() => ({ faults: [], files: [], why: `Not checked. ${error.message}` }));
   const previews = await ask("preview", work).catch(failed);
-  if (!differences(work, sheet.work).some((pair) => pair[0]?.edited_text !== pair[1]?.edited_text)) {
-    edited.forEach((field, n) => field.showPreview(previews[n]));
-  }
+  const judged = (entry) => entry && [entry.edited_text, entry.same_result, entry.steps];
+  const isCurrent = differences(work, sheet.work).every((pair) => !pair.some((each) => each?.field || each?.steps) || isEqual(...pair.map(judged)));
+  if (isCurrent) previewed.forEach((field, n) => field.showPreview(previews[n]));
 }
 
 /** Take note of what the server holds. A save of this page's own is no rival, even if its answer was lost. */
@@ -86,12 +88,13 @@ async function lookAtServer() {
   if (base.id !== before || rival?.id !== rivalBefore) showState();
 }
 
-async function chooseWith(theirs, labels) {
-  const chosen = await choose(sheet.work, theirs, labels);
+async function chooseWith(theirs, options) {
+  const isOfCall = (edit) => sheet.placeOf(edit)?.isAction || sheet.placeOf(edit)?.isResult;
+  const chosen = await choose(sheet.work, theirs, { ancestor: theirs.ancestor ?? base, isOfCall, ...options });
   if (chosen) {
-    const { scrollY } = window;
+    const at = sheet.cards.indexOf(sheet.current);
     sheet = new Sheet(sheet.opened, chosen, changed);
-    scrollTo(0, scrollY);
+    sheet.goTo(sheet.cards[at] ?? sheet.cards.at(-1));
   }
   return chosen;
 }
@@ -126,24 +129,30 @@ function leave(by) {
   location.href = next ? traceUrl(next) : "/editor";
 }
 
-/** What the scheme asks for and the work lacks. */
+/** What the work lacks before it can be saved. The box at fault gets the focus. */
 function missing() {
-  const { edited, work } = sheet;
-  const unexplained = edited.find((field) => field.needsReason && !field.reason.value.trim());
-  unexplained?.reason.focus();
-  if (unexplained) return "Give a reason for each edit of a step.";
-  if (sheet.opened.required && !edited.length && !work.labels.length) return "Edit or mark something first.";
+  const { edited, previewed, work, logged } = sheet;
+  const lacks = [
+    [edited.find((field) => field.needsReason && !field.reason.value.trim())?.reason, "Give a reason for each edit of a step."],
+    [logged.find((card) => card.strayResult)?.strayResult.box, "This result is for a call that is unchanged. Change the call, or reset the result."],
+    [previewed.find((field) => field.card.isNew && !field.box.value.trim())?.box, "Write the inserted step, or delete it."],
+  ];
+  const [box, lack] = lacks.find(([found]) => found) ?? [];
+  box?.focus();
+  const isUntouched = !edited.length && !work.labels.length && !work.steps;
+  return lack ?? (sheet.opened.required && isUntouched && "Edit or mark something first.");
 }
 
 async function save({ next = false, withFaults = false } = {}) {
-  if (saving || $("conflict").open) return;
+  if ($("conflict").open) return $("apply").click();
+  if (saving) return;
   const lack = missing();
   if (lack) return say(lack, "bad");
   saving = true;
   say("Saving…");
   try {
     await preview();
-    const faulty = sheet.edited.find((field) => field.faults.length);
+    const faulty = sheet.previewed.find((field) => field.faults.length);
     if (faulty && !withFaults) {
       faulty.box.focus();
       say(`Not saved. ${faulty.label} has a fault.`, "bad");
@@ -181,7 +190,7 @@ async function start() {
   const opened = await ask("open", { version: draft?.version });
   base = opened.saved ?? nothingSaved(opened);
   sheet = new Sheet(opened, draft ?? base, changed);
-  if (draft && draft.replaces !== base.id) base = { ...nothingSaved(opened), id: draft.replaces, version: null };
+  if (draft && draft.replaces !== base.id) base = { ...(draft.ancestor ?? nothingSaved(opened)), id: draft.replaces, version: null };
   unanswered = draft?.unanswered ?? [];
   reconcile(opened.saved);
   const isWhole = $("problem").hidden; // edits that found no place stay in their draft
@@ -191,22 +200,32 @@ async function start() {
 
   $("save").onclick = () => save();
   $("save-next").onclick = () => save({ next: true });
+  $("undo").onclick = () => sheet.arrange("undo");
   $("compare").onclick = () => settleWithRival();
   $("cancel").onclick = () => $("conflict").close();
   $("update").onclick = async () => {
     const newest = await ask("open", { version: sheet.opened.newest_version }).catch(showProblem);
     if (!newest) return;
-    sheet = new Sheet(newest, sheet.work, changed, sheet.cards.length - 1);
+    sheet = new Sheet(newest, sheet.work, changed, sheet.logged.length - 1);
+    sheet.goTo(sheet.cards[0]);
     changed();
   };
   onKeys({
     j: () => sheet.step(1),
     k: () => sheet.step(-1),
     x: () => sheet.nextError(),
-    e: () => (sheet.current.fields.find((field) => field.isAction) ?? sheet.current.fields[0])?.box.focus(),
+    e: () => (sheet.current.boxes.find((field) => field.isAction) ?? sheet.current.boxes[0])?.box.focus(),
     o: () => sheet.current.unfold?.click(),
     r: () => sheet.current.toggle("right"),
     w: () => sheet.current.toggle("wrong"),
+    i: () => sheet.arrange("insert"),
+    d: () => sheet.arrange("delete"),
+    "[": () => sheet.arrange("up"),
+    "]": () => sheet.arrange("down"),
+    z: () => sheet.arrange("undo"),
+    a: () => pressShown("force"),
+    c: () => (rival ? $("compare") : $("drafts").querySelector("button"))?.click(),
+    u: () => pressShown("update"),
     n: () => leave(1),
     p: () => leave(-1),
     q: () => (location.href = "/editor"),

@@ -1,24 +1,27 @@
-// An annotator's work on a trace is {version, edits, labels}. Until the server has it, the browser keeps it as a draft.
+// An annotator's work on a trace is {version, edits, labels, steps}. The browser keeps it as a draft until it is saved.
 
 export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-"); // randomUUID needs HTTPS
 
-/** By place, each edit and mark as the server would store it. */
-export function byPlace({ edits, labels }) {
+/** By place, each edit, each mark and the order of the steps, as the server would store them. */
+export function byPlace({ edits, labels, steps }) {
+  const order = steps?.map((step) => (typeof step === "number" ? step : { action: step.action, observation: step.observation }));
   return new Map([
-    ...edits.map(({ step_index, field, original_text, edited_text, reason }) => [
+    ...(order ? [["steps", { steps: order }]] : []),
+    ...edits.map(({ step_index, field, original_text, edited_text, reason, same_result = false }) => [
       JSON.stringify([step_index, field]),
-      { step_index, field, original_text, edited_text, reason: reason.trim() },
+      { step_index, field, original_text, edited_text, reason: reason.trim(), same_result },
     ]),
     ...labels.map(({ step_index, verdict, category }) => [JSON.stringify([step_index]), { step_index, verdict, category }]),
   ]);
 }
 
+export const isEqual = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
 /** The places where two pieces of work differ, each as a pair of entries. An untouched side is undefined. */
 export function differences(one, other) {
   const sides = [byPlace(one), byPlace(other)];
   const places = new Set(sides.flatMap((side) => [...side.keys()]));
-  const pairs = [...places].map((place) => sides.map((side) => side.get(place)));
-  return pairs.filter(([first, second]) => JSON.stringify(first) !== JSON.stringify(second));
+  return [...places].map((place) => sides.map((side) => side.get(place))).filter((pair) => !isEqual(...pair));
 }
 
 export const isSame = (one, other) => one.version === other.version && !differences(one, other).length;
