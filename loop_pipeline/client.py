@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from loop_pipeline.ingest.values import as_id
@@ -87,10 +87,22 @@ class Loop:
         return self._service.search(query, top_k=top_k, mode=mode, tags=tags, previous=previous, topic=topic, **ids)
 
     def advise(
-        self, task: str, *, user_id: str = "", top_k: int | None = None, trace_id: str = "", turn_id: str = ""
+        self,
+        task: str,
+        *,
+        user_id: str = "",
+        top_k: int | None = None,
+        trace_id: str = "",
+        turn_id: str = "",
+        failed_call: Mapping[str, Any] | None = None,
+        error: str = "",
     ) -> Advice:
-        """How such a task was done before. With a trace and turn it is logged, and that trace's outcome counts."""
-        return self._service.advise(task, top_k=top_k, **_ids(user_id=user_id, trace_id=trace_id, turn_id=turn_id))
+        """How such a task was done before or, given a call's `name`, `arguments` and `error`, what fixed that error.
+
+        With a trace it is logged, and a share of traces is held out, so that `lift` can measure the advice.
+        """
+        ids = _ids(user_id=user_id, trace_id=trace_id, turn_id=turn_id)
+        return self._service.advise(task, top_k=top_k, failed_call=failed_call, error=error, **ids)
 
     def memories(self, user_id: str = "") -> list[Memory]:
         """The current entries that only this user can find, first what they said of themselves."""

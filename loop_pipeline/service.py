@@ -6,9 +6,9 @@ from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
-from loop_pipeline.advice.advisor import Advice, Advisor
+from loop_pipeline.advice.advisor import Advice, Advisor, FailedCall, advice_event
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.forget import forget_memory
 from loop_pipeline.ingest.live.intake import Receipt, flush_outbox, log_events, log_later
@@ -84,12 +84,30 @@ class Service:
         found = self.searcher.search(query, **options)
         return explain(found.ranking, found.config, query)
 
-    def advise(self, task: str, *, user_id: str = "", **options: Any) -> Advice:
-        """Given a trace and turn the advice is logged, and the outcome of that trace counts for or against it."""
-        advised = self.advisor.advise(task, user_id=user_id or self.settings.default_user, **options)
-        if advised.event["trace_id"]:
-            log_later(self.store, advised.event)
-        return advised.advice
+    def advise(
+        self,
+        task: str,
+        *,
+        user_id: str = "",
+        trace_id: str = "",
+        turn_id: str = "",
+        failed_call: FailedCall | Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Advice:
+        """Given a trace the advice is logged, with whether that trace was held out."""
+        if turn_id and not trace_id:
+            raise InvalidInput(
+                "A turn_id needs its trace_id. Give both to log the advice, or neither to leave no record."
+            )
+        try:
+            call = None if failed_call is None else FailedCall.model_validate(failed_call)
+        except ValidationError:
+            raise InvalidInput("failed_call needs the tool's name, and may have its arguments.") from None
+        advice = self.advisor.advise(task, user_id=user_id, trace_id=trace_id, failed_call=call, **options)
+        if trace_id:
+            turn = {"trace_id": trace_id, "turn_id": turn_id, "user_id": user_id or self.settings.default_user}
+            log_later(self.store, advice_event(task, advice) | turn)
+        return advice
 
     def memories(self, user_id: str = "", *, everything: bool = False) -> list[Memory]:
         return memories(self.store, self._named(user_id).owner, everything=everything)

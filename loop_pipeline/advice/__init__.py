@@ -1,1 +1,1 @@
-"""Advice for a task: the procedure that fits it, with its pitfalls."""
+"""Advice for a new task, from the runs of its kind: a worked example, pitfalls, lessons, and fixes for errors."""

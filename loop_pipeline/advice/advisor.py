@@ -4,112 +4,120 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from loop_pipeline.advice.centred_vectors import CentredVectors
-from loop_pipeline.advice.procedures.examples import latest_examples
-from loop_pipeline.advice.procedures.requests import plain_request
-from loop_pipeline.advice.procedures.texts import templates_for
-from loop_pipeline.advice.ranking import Fit, Ranker
+from loop_pipeline.advice.choice import Choice, Chooser
+from loop_pipeline.advice.examples import Example
+from loop_pipeline.advice.experience import Experience
+from loop_pipeline.advice.fixes import SAME_ERROR, best_fixes, error_similarity
+from loop_pipeline.advice.pitfalls import MOST_PITFALLS
+from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure
+from loop_pipeline.advice.texts import Templates, call_lines, pitfall_text, procedure_text, source_lines, templates_for
+from loop_pipeline.advice.verbs import VerbCheck
 from loop_pipeline.errors import InvalidInput
+from loop_pipeline.hashing import content_id
+from loop_pipeline.knowledge.visibility import VISIBLE, Viewer
+from loop_pipeline.models.chat.tokens import estimate_tokens
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.runs.outcomes import ADVICE
 from loop_pipeline.search.config.model import serving_model
 from loop_pipeline.search.ranking.hits import Hit
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
-from loop_pipeline.text.comparison import subjects
-from loop_pipeline.text.masking import mask
+from loop_pipeline.store.forgotten import is_forgotten
 
-MAX_TOP_K, _MOST_PITFALLS = 20, 3
+MAX_TOP_K, _MOST_LESSONS = 20, 3
+LESSON, KIND_TAG = "lesson", "kind:"
+"""An entry with the first tag, and the second before a kind's id, is a lesson for that kind."""
+_GUESS_PENALTY = 0.5
 
-_VERSION = "SELECT (max(revision), uniqExact(knowledge_id)) FROM procedure_rows"
-_PROCEDURES = """
-SELECT knowledge_id, tools, successes, failures, unknown, pitfall_ids FROM procedure_rows FINAL
-WHERE revision = (SELECT max(revision) FROM procedure_rows)
+_VERSION = "SELECT ((SELECT max(revision) FROM ledger WHERE stage = 'procedures'), (SELECT count() FROM forgotten))"
+_HITS = f"""
+SELECT knowledge_id, text, tags, source_type, [] AS source_event_ids, updated_at AS date, conversations, 0 AS score
+FROM knowledge_entries FINAL WHERE status = 'current' AND {VISIBLE} AND knowledge_id IN (
+    SELECT knowledge_id FROM knowledge_entries WHERE has(tags, {{tag:String}}) AND hasAny(tags, {{names:Array(String)}})
+)
+ORDER BY conversations DESC, updated_at DESC, knowledge_id LIMIT 200
 """
-_ERRORS = """
-SELECT knowledge_id FROM knowledge WHERE has(tags, 'error') AND hasAny(tags, {names:Array(String)})
-    AND owner IN ('', {user_id:String})
-ORDER BY length(source_trace_ids) DESC, updated_at DESC, knowledge_id LIMIT 100
+_DECIDED = f"""
+SELECT knowledge_id, argMaxIf(text, decided_at, action = 'edit') AS edited,
+    argMaxIf(action, decided_at, action NOT IN ('edit', 'unpin')) IN ('retire', 'reject') AS is_out
+FROM knowledge_decisions WHERE knowledge_id IN ids GROUP BY knowledge_id
+UNION ALL SELECT value, '', true FROM ids WHERE {is_forgotten("value", "knowledge")}
 """
-_ENTRIES = """
-SELECT knowledge_id, text, tags, source_type, source_event_ids, updated_at AS date,
-    length(source_trace_ids) AS conversations
-FROM knowledge WHERE knowledge_id IN ids AND owner IN ('', {user_id:String})
-"""
+
+
+class FailedCall(BaseModel):
+    name: str = Field(min_length=1)
+    arguments: dict[str, Any] | str = {}
 
 
 class Procedure(BaseModel):
     knowledge_id: str
-    text: str
-    """When it applies, and its steps."""
-    tools: list[str]
-    """In the order to call them."""
+    text: str = Field(description="When it applies, and its steps.")
+    tools: list[str] = Field(description="In the order to call them.")
     successes: int
     failures: int
-    score: float
+    score: float = Field(description="How likely its changes are to be just those that the task needs.")
 
 
 class Advice(BaseModel):
     procedures: list[Procedure] = []
+    examples: list[Example] = Field([], description="One for each procedure, and one of rightly doing nothing.")
     pitfalls: list[Hit] = []
-    text: str = ""
-    """All of it, ready for a prompt. Empty for a task unlike any seen."""
+    lessons: list[Hit] = []
+    held_out: bool = Field(False, description="The trace is in the control group, which gets no advice.")
+    text: str = Field("", description="Ready for a prompt. Empty when there is nothing to advise.")
 
 
 @dataclass(frozen=True)
-class Advised:
-    advice: Advice
-    event: dict[str, Any]
-    """The event that records it, not yet logged. It has a `trace_id` only if the call gave one."""
+class _Loaded:
+    version: object
+    experience: Experience
+    chooser: Chooser | None
 
 
-@dataclass(frozen=True)
-class _Row:
-    knowledge_id: str
-    tools: list[str]
-    successes: int
-    failures: int
-    unknown: int
-    pitfall_ids: list[str]
-
-
-@dataclass(frozen=True)
-class _Learned:
-    version: object = None
-    rows: dict[str, _Row] | None = None
-    ranker: Ranker | None = None
+def advice_event(task: str, advice: Advice) -> dict[str, Any]:
+    metadata = {
+        "mode": ADVICE,
+        "retrieved_ids": [each.knowledge_id for each in advice.procedures],
+        "retrieved_scores": [each.score for each in advice.procedures],
+        "held_out": advice.held_out,
+    }
+    return {"event_type": "retrieval", "content": task, "metadata": metadata}
 
 
 class Advisor:
-    """Meant to live long, since it keeps what it has learned in memory. Threads may share one."""
+    """Meant to live long, since it keeps the latest runs in memory. Threads may share one."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
         self._lock = threading.Lock()
-        self._learned = _Learned()
+        self._loaded: _Loaded | None = None
         self._vectors: CentredVectors | None = None
 
     def advise(
-        self, task: str, *, user_id: str = "", top_k: int | None = None, trace_id: str = "", turn_id: str = ""
-    ) -> Advised:
+        self,
+        task: str,
+        *,
+        user_id: str = "",
+        trace_id: str = "",
+        top_k: int | None = None,
+        failed_call: FailedCall | None = None,
+        error: str = "",
+    ) -> Advice:
         """One procedure unless `top_k` asks for more: one that fits helps an agent more than several."""
         top_k = 1 if top_k is None else top_k
-        self._check(task, top_k, user_id, trace_id, turn_id)
-        learned, advice = self._current(), Advice()
-        if learned.ranker and learned.rows:
-            request = "\n".join(plain_request(line) for line in mask(task).splitlines())
-            advice = self._advice(task, learned.ranker, request, learned.rows, top_k, user_id)
-        metadata = {
-            "mode": ADVICE,
-            "retrieved_ids": [each.knowledge_id for each in advice.procedures],
-            "retrieved_scores": [each.score for each in advice.procedures],
-        }
-        turn = {"trace_id": trace_id, "turn_id": turn_id, "user_id": user_id}
-        return Advised(advice, {"event_type": "retrieval", "content": task, "metadata": metadata, **turn})
+        self._check(task, top_k, failed_call, error)
+        if trace_id and int(content_id("holdout", trace_id)[:8], 16) < self._settings.advice_holdout * 16**8:
+            return Advice(held_out=True)
+        viewer, say = Viewer.of(self._settings, user_id, trace_id), templates_for(task)
+        if failed_call:
+            return self._after_error(failed_call, error, viewer, say)
+        return self._before_task(task, top_k, viewer, say)
 
-    def _check(self, task: str, top_k: int, user_id: str, trace_id: str, turn_id: str) -> None:
+    def _check(self, task: str, top_k: int, failed_call: FailedCall | None, error: str) -> None:
         if not isinstance(task, str) or not task.strip():
             raise InvalidInput("The task is empty. Say what the user wants done.")
         if len(task) > (limit := self._settings.max_query_chars):
@@ -119,77 +127,128 @@ class Advisor:
             )
         if type(top_k) is not int or not 1 <= top_k <= MAX_TOP_K:
             raise InvalidInput(f"top_k must be a whole number from 1 to {MAX_TOP_K}.")
-        if not isinstance(user_id, str):
-            raise InvalidInput("user_id must be a string.")
-        if bool(trace_id) != bool(turn_id):
-            raise InvalidInput("Give both trace_id and turn_id to log the advice, or neither to leave no record.")
+        if not isinstance(error, str) or bool(failed_call) != bool(error.strip()):
+            raise InvalidInput("Give both failed_call and the text of its error, or neither.")
         try:
-            (task + user_id).encode()
+            (task + error).encode()
         except UnicodeEncodeError:
             raise InvalidInput("The task holds broken Unicode (a lone surrogate). Send it as UTF-8.") from None
 
-    def _current(self) -> _Learned:
+    def _current(self) -> _Loaded:
         model = serving_model(self._store, self._settings)
         version = model, self._store.value(_VERSION)
         with self._lock:
-            if version != self._learned.version:
-                rows = _worth_advising(self._store.rows(_Row, _PROCEDURES))
-                examples = latest_examples(self._store) if rows else []
-                ranker = None
-                if any(each.run.goal for each in examples):
+            if not self._loaded or version != self._loaded.version:
+                experience, chooser = Experience.load(self._store), None
+                if experience.procedures:
                     if not self._vectors or self._vectors.model != model:
                         self._vectors = CentredVectors(get_embedder(model, self._settings))
-                    ranker = Ranker(examples, self._vectors)
-                self._learned = _Learned(version, rows, ranker)
-            return self._learned
+                    chooser = Chooser(experience, VerbCheck(self._vectors))
+                self._loaded = _Loaded(version, experience, chooser)
+            return self._loaded
 
-    def _advice(
-        self, task: str, ranker: Ranker, request: str, rows: dict[str, _Row], top_k: int, user_id: str
-    ) -> Advice:
-        """Entries are read at each call, so that one that was edited, retired or erased shows at once."""
-        fits = ranker.rank(request, set(rows))
-        texts = self._entries({fit.knowledge_id for fit in fits}, user_id)
-        if not (fits := [fit for fit in fits if fit.knowledge_id in texts][:top_k]):
-            return Advice()
-        chosen = [rows[fit.knowledge_id] for fit in fits]
-        names = [name for fit in fits for name in ranker.names_in(fit.knowledge_id)]
-        errors = self._store.column(_ERRORS, names=names, user_id=user_id)
-        entries = self._entries({*errors, *(i for row in chosen for i in row.pitfall_ids)}, user_id)
-        say = templates_for(texts[fits[0].knowledge_id].text)
+    def _before_task(self, task: str, top_k: int, viewer: Viewer, say: Templates) -> Advice:
+        """Operators' decisions are read at each call, so that an edit or a retirement shows at once."""
+        loaded, advice, lines = self._current(), Advice(), list[str]()
+        experience = loaded.experience
+        choices = loaded.chooser.rank(task) if loaded.chooser else []
+        shown = [(each, run) for each in choices if (run := _best_run(each, experience, viewer))]
+        if not shown:
+            return advice
+        best = shown[0][0].procedure
+        warnings = experience.pitfalls(best, viewer)
+        ids = {known for choice, _ in shown for known in _ids_of(choice.procedure)} | warnings.keys()
+        rows = self._store.query(_DECIDED, ids=ids)
+        out, edited = (
+            {row["knowledge_id"] for row in rows if row["is_out"]},
+            {row["knowledge_id"]: row["edited"] for row in rows},
+        )
+        if not out.isdisjoint(_ids_of(best)):  # another kind's procedure would only stand in for it
+            return advice
+        for choice, run in [pair for pair in shown if out.isdisjoint(_ids_of(pair[0].procedure))][:top_k]:
+            procedure, example = choice.procedure, experience.example(run, viewer)
+            worded = next(filter(None, map(edited.get, _ids_of(procedure))), "")
+            advice.procedures.append(
+                Procedure(
+                    knowledge_id=procedure.knowledge_id,
+                    text=worded or procedure_text(example, say),
+                    tools=example.tools,
+                    score=round(choice.score, 4),
+                    **experience.runs_by_outcome(procedure),
+                )
+            )
+            advice.examples += [] if worded else [example]
+            lines += [worded] if worded else _example_lines(procedure, run, example, say)
+        if idle := [run for run in best.idle if experience.may_show(run, viewer) and not run.guesses]:
+            advice.examples.append(experience.example(idle[0], viewer))
+        advice.lessons = self._hits(LESSON, [KIND_TAG + best.kind_id], viewer)[:_MOST_LESSONS]
+        advice.pitfalls = [
+            Hit(
+                knowledge_id=known,
+                text=edited.get(known) or pitfall_text(pitfall, say),
+                score=advice.procedures[0].score,
+                tags=["pitfall", pitfall.tool],
+                source_type="procedure",
+                source_event_ids=[],
+                conversations=len(pitfall.failed),
+            )
+            for known, pitfall in warnings.items()
+            if known not in out
+        ]
+        return self._with_text(advice, lines, [hit.text for hit in (*advice.lessons, *advice.pitfalls)])
 
-        procedures, parts = [], []
-        for fit, row in zip(fits, chosen, strict=True):
-            text = texts[fit.knowledge_id].text
-            procedures.append(Procedure(**vars(row), text=text, score=round(fit.score, 4)))
-            untried = f" {say.untried}" * bool(row.failures and not row.successes)
-            record = f"\n{say.record.format(row.successes, row.failures)}" * bool(row.successes or row.failures)
-            parts.append(text + record + untried)
-        linked = [entries[each] for row in chosen for each in row.pitfall_ids if each in entries]
-        pitfalls = _pitfalls(task, linked, [entries[each] for each in errors if each in entries], fits[0])
-        if pitfalls:
-            parts.append("\n".join([say.pitfalls, *(f"- {hit.text}" for hit in pitfalls)]))
-        body = "\n\n".join(parts).replace("</advice", "<\\/advice")
-        return Advice(procedures=procedures, pitfalls=pitfalls, text=f"<advice>\n{body}\n</advice>")
+    def _after_error(self, call: FailedCall, error: str, viewer: Viewer, say: Templates) -> Advice:
+        """How a run got past it or, where none shows that, the entries that tell of this error."""
+        experience = self._current().experience
+        for fix in best_fixes(experience.fixes.get(call.name, []), error):
+            if experience.may_show(fix.run, viewer):
+                example = experience.example(fix.run, viewer)
+                if changed := [name for name in fix.changed if name in example.calls[-1].arguments]:
+                    lines = [say.fix.format(", ".join(changed)), *call_lines(example), *source_lines(example, say)]
+                    return self._with_text(
+                        Advice(examples=[example]), [*lines, say.invented if example.invented else say.own], []
+                    )
+        known = self._hits("error", [call.name], viewer)
+        hits = [
+            hit
+            for hit in known
+            if error_similarity(hit.text.partition("\n")[0].partition(": ")[2], error) >= SAME_ERROR
+        ]
+        return self._with_text(Advice(pitfalls=hits[:MOST_PITFALLS]), [], [hit.text for hit in hits[:MOST_PITFALLS]])
 
-    def _entries(self, ids: set[str], user_id: str) -> dict[str, Hit]:
-        rows = self._store.query(_ENTRIES, ids=ids, user_id=user_id) if ids else []
-        return {row["knowledge_id"]: Hit(**row, score=0) for row in rows}
+    def _hits(self, tag: str, names: list[str], viewer: Viewer) -> list[Hit]:
+        return [Hit(**row) for row in self._store.query(_HITS, tag=tag, names=names, **viewer.params)]
+
+    def _with_text(self, advice: Advice, lines: list[str], notes: list[str]) -> Advice:
+        """Over the budget, the last notes are left out, and then the procedures' steps stand in for the examples."""
+        steps = [each.text for each in advice.procedures]
+        versions = [[*lines, *notes[:kept]] for kept in reversed(range(len(notes) + 1))] + [steps, steps[:1]]
+        texts = ("\n".join(each).replace("</advice", "<\\/advice") for each in versions)
+        if body := next((text for text in texts if estimate_tokens(text) <= self._settings.advice_max_tokens), ""):
+            advice.text = f"<advice>\n{body}\n</advice>"
+        return advice
 
 
-def _worth_advising(rows: list[_Row]) -> dict[str, _Row]:
-    """Without the procedures that have only failed. Where most runs of the others fail too, the calls are seldom to
-    blame, and such a procedure stays."""
-    successes, failures = sum(row.successes for row in rows), sum(row.failures for row in rows)
-    return {
-        row.knowledge_id: row
-        for row in rows
-        if row.successes or row.unknown >= row.failures or 0 < successes < failures - row.failures
-    }
+def _ids_of(procedure: LearnedProcedure) -> list[str]:
+    """Its own, and the one under which stores of format 2 hold decisions on every procedure with its goal."""
+    return [procedure.knowledge_id, content_id("procedure", list(procedure.goal))]
 
 
-def _pitfalls(task: str, linked: list[Hit], errors: list[Hit], fit: Fit) -> list[Hit]:
-    """The procedure's own, then its tools' errors: those in the task's words first, and then the commonest."""
-    words = subjects(task)
-    errors = sorted(errors, key=lambda hit: -len(words & subjects(hit.text)))
-    hits = [*linked[: _MOST_PITFALLS - bool(errors)], *errors][:_MOST_PITFALLS]
-    return [hit.model_copy(update={"score": round(fit.score, 4)}) for hit in hits]
+def _best_run(choice: Choice, experience: Experience, viewer: Viewer) -> CleanRun | None:
+    """The one nearest to the request, of those that guess least."""
+    runs = sorted(
+        choice.procedure.typical,
+        key=lambda run: _GUESS_PENALTY * run.guesses - choice.similarities[run.sample.task.request],
+    )
+    return next((run for run in runs if experience.may_show(run, viewer)), None)
+
+
+def _example_lines(procedure: LearnedProcedure, run: CleanRun, example: Example, say: Templates) -> list[str]:
+    return [
+        (say.example if procedure.is_proven else say.unproven).format(example.request),
+        *call_lines(example),
+        say.invented if example.invented else say.own,
+        *source_lines(example, say),
+        *map(say.confirm.format, dict.fromkeys(call.tool for call in run.calls if call.confirmed)),
+        *([say.idle.format(len(procedure.idle))] if procedure.idle else []),
+    ]

@@ -1,4 +1,4 @@
-"""How close words and sentences are in meaning, on a scale that is much the same for every embedding model."""
+"""How close words are in meaning, on a scale that is much the same for every embedding model."""
 
 import re
 from collections.abc import Sequence
@@ -12,22 +12,10 @@ from loop_pipeline.text.terms import terms
 _WORD = re.compile(r"[々一-鿿]{1,12}|[ァ-ヺー]{2,20}|[^\W\d_々一-鿿ぁ-ヿ]{3,30}")
 _MOST_KEPT = 50_000
 # Model-written, and about nothing in common. Their mean is what a model gives to any text, and is taken off.
-_ANYTHING = """Could you help me with something?
-I would like to know how the river got its name.
-Please water the plants on the balcony.
-The choir rehearses in the old library.
-Why does bread rise in a warm kitchen?
-I need to paint the fence before winter.
-Tell me a story about a lighthouse keeper.
-My neighbour collects stamps and fossils.
-Can you explain how volcanoes form?
-We want to teach the puppy a new trick.
-Draw a map of the museum garden.
-Is chess harder to learn than the violin?
-庭の桜が咲いたので写真を撮りたいです。
-冷蔵庫の野菜で何を作れますか。
-図書館で歴史の本を探してください。
-ピアノの練習方法を教えてください。""".splitlines()
+_ANYTHING = """Help something like know river name water plants balcony choir rehearses old library bread rise warm kitchen
+need paint fence before winter tell story lighthouse keeper neighbour collects stamps fossils explain volcanoes form
+want teach puppy new trick draw map museum garden chess harder learn violin
+庭 桜 咲 写真 撮 冷蔵庫 野菜 作 図書館 歴史 本 探 ピアノ 練習方法 教"""
 
 
 @lru_cache(maxsize=8192)
@@ -44,24 +32,14 @@ class CentredVectors:
         self._kept: dict[str, np.ndarray] = {}
 
     def of_words(self, words: Sequence[str]) -> np.ndarray:
-        return self._centred(words, self._any_word)
-
-    def of_sentences(self, sentences: Sequence[str]) -> np.ndarray:
-        return self._centred(sentences, self._any_sentence)
+        if not words:
+            return np.zeros((0, len(self._any_word)), np.float32)
+        vectors = self._vectors(words) - self._any_word
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
 
     @cached_property
     def _any_word(self) -> np.ndarray:
-        return self._vectors(words_in(" ".join(_ANYTHING))).mean(axis=0)
-
-    @cached_property
-    def _any_sentence(self) -> np.ndarray:
-        return self._vectors(_ANYTHING).mean(axis=0)
-
-    def _centred(self, texts: Sequence[str], centre: np.ndarray) -> np.ndarray:
-        if not texts:
-            return np.zeros((0, len(centre)), np.float32)
-        vectors = self._vectors(texts) - centre
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+        return self._vectors(words_in(_ANYTHING)).mean(axis=0)
 
     def _vectors(self, texts: Sequence[str]) -> np.ndarray:
         kept = self._kept = self._kept if len(self._kept) < _MOST_KEPT else {}

@@ -8,7 +8,7 @@ no later reader can have seen it.
 from collections import defaultdict
 from typing import Literal
 
-from loop_pipeline.advice.procedures.entries import LEARNED, learn_without_forgotten
+from loop_pipeline.advice.entries import LEARNED, write_entries
 from loop_pipeline.errors import Outage
 from loop_pipeline.forget import events, turns
 from loop_pipeline.forget.mentions import rejected_rows_with
@@ -17,6 +17,7 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.live.intake import flush_outbox
 from loop_pipeline.knowledge.entries.related import related_entries
 from loop_pipeline.knowledge.entries.update import update_entries, wordings_of
+from loop_pipeline.outcomes.kinds.names import write_names
 from loop_pipeline.search.indexes.saved import erase_saved
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
@@ -35,6 +36,7 @@ Role = Literal[
     "turn",  # an event whose claims go
     "owner",  # of a memory: only their claims go
     "taught",  # an entry that loses claims
+    "kind",  # a kind of task that loses runs
     "changed",  # an entry that this may change
 ]
 
@@ -180,14 +182,17 @@ class Erasure:
         self.note("taught", held)
         if held:
             self.note("changed", related_entries(store, held).ids)
-        if held or rows.find("unit_id", [("task_runs", "unit_id")], units):
-            fenced(store, lambda: learn_without_forgotten(store))
+        self.note("kind", rows.find("toString(kind_id)", [("kind_members", "unit_id")], units))
+        if held or self.ids["kind"]:
+            fenced(store, lambda: write_entries(store, store.now()))
         rows.delete_found(claims, turns.CLAIM_KEY, set(map("".join, of_turns)))
         if changed := self.ids["changed"]:  # in every round: an entry may have been taught again just as it went
             fenced(store, lambda: update_entries(store, changed, self.settings))
         if held or (changed and self.is_resumed):
             rows.delete_found("knowledge_entries", _VERSION, set(store.column(_OLD_VERSIONS, ids=changed)))
         rows.erase_units(units)
+        if kinds := self.ids["kind"]:
+            fenced(store, lambda: write_names(store, kinds, store.now()))
         if changed:
             orphans = self.ids["taught"] - set(store.column(_STILL_TAUGHT, ids=self.ids["taught"]))
             record_forgotten(store, orphans, "orphan")

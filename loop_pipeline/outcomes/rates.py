@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.outcomes.intervals import wilson
+from loop_pipeline.outcomes.kinds.names import list_kinds
 from loop_pipeline.outcomes.totals import Grouping, RunSelection, RunTotals, read_totals
 from loop_pipeline.store import Store
 
@@ -43,7 +44,7 @@ def checked(by: str) -> str:
 
 
 def kind_names(store: Store) -> dict[str, str]:
-    return {}
+    return {"": "not yet grouped"} | {kind.kind_id: kind.name for kind in list_kinds(store)}
 
 
 def _outcomes(totals: RunTotals, names: dict[str, str]) -> GroupOutcomes:

@@ -31,6 +31,12 @@ def name_words(name: str) -> list[str]:
     return [word.lower() for word in _NAME_PARTS.findall(name.rpartition("__")[2])]
 
 
+def verb_of(action: str) -> str:
+    """The first common verb of change in a tool's name or a command, or else its first word."""
+    words = name_words(action if " " in action else action.rpartition(".")[2])
+    return next(filter(wording.CHANGING_VERB.fullmatch, words), words[0] if words else "")
+
+
 def name_suggests_change(name: str) -> bool | None:
     """By the first common verb in a tool's name. None where it has none."""
     for word in name_words(name):

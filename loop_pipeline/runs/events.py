@@ -40,7 +40,3 @@ class Event:
     @property
     def call_id(self) -> str:
         return str(self.metadata.get("tool_call_id") or "")
-
-
-def is_error(event: Event) -> bool:
-    return event.failed

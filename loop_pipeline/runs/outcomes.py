@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from loop_pipeline.runs.events import Event
 from loop_pipeline.runs.turns import Turn
 from loop_pipeline.settings import Settings
-
-if TYPE_CHECKING:
-    from loop_pipeline.runs.run import Run
 
 ADVICE = "advice"
 """The `mode` of a `retrieval` event that records advice, and not a search."""
@@ -22,10 +19,6 @@ class Outcome:
     """None where nothing tells. Silence is neither success nor failure."""
     source: Literal["reward", "feedback", "reaction", ""] = ""
     reward: float | None = None
-
-    @property
-    def told_by(self) -> str:
-        return self.source
 
     @property
     def label(self) -> Literal["success", "failure", "unknown"]:
@@ -57,10 +50,6 @@ def outcome_of(reward: float | None, signs: Sequence[OutcomeSignal], success_rew
     last_call = max((index for index, sign in enumerate(signs) if sign.called), default=0)
     reactions = [sign.accepted for sign in signs[last_call:] if sign.accepted is not None]
     return Outcome(reactions[-1], "reaction") if reactions else Outcome()
-
-
-def outcome(run: "Run") -> Outcome:
-    return run.outcome
 
 
 def is_advice(event: Event) -> bool:

@@ -236,11 +236,3 @@ class Run:
 
     def _latest(self, key: str) -> Any:
         return next(reversed(self._values(key)), None)
-
-
-def __getattr__(name: str) -> Any:
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from loop_pipeline.runs import stored
-
-    return getattr(stored, name)

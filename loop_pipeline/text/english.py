@@ -349,7 +349,4 @@ AGREES = (
     r"^\W{0,5}(?:yes|yep|yeah|sure(?![,!.]? (?:my|it|the|here))|ok(?:ay)?|correct|confirm(?:ed)?|please do|do it)\b",
     r"\b(?:go ahead|proceed|I confirm)\b(?![^.!]{0,80}\?)",
 )
-REPORTS_A_CHANGE = (
-    r"\bsuccessfully\b|\b(?:has|have) (?:now )?been \w+(?:ed|nt|en|et|de)\b|\bis now\b|^\W{0,5}(?:done|all set)\b",
-    r"\bI(?: have|'ve)? (?:now |just )?(?!checked|looked|reviewed|retrieved|located|searched|verified|need)\w+ed\b",
-)
+RULES_OUT = (r"\b(?:without|avoid|dont|nothing|instead of|rather than)\b",)

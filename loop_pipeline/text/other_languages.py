@@ -27,3 +27,4 @@ FORGET = (
     r"请?(?<![别要])忘[掉记了](?=[这那刚我吧]|\W*$)|잊어 ?(?:줘|주세요|버려)\w*",
 )
 POINTS_BACK = (r"\b(?:por favor|bitte|plaît|favore|пожалуйста|ça|dije|dit|gesagt|wieder|это|그\w*|방금)\b|刚才|说|话",)
+RULES_OUT = (r"\b(?:sin|sem|sans|senza|ohne|без|ne|non|nada|rien|nichts)\b|[别勿]|지 ?(?:마|말)",)

@@ -123,4 +123,4 @@ BARE_STATUS = _pattern("BARE_STATUS")  # that, or "not found"
 STATES_A_LIMIT = _pattern("STATES_A_LIMIT")  # an error that will hold next time too
 AWAITS_REPLY = _pattern("AWAITS_REPLY")
 AGREES = _pattern("AGREES")  # the user's yes
-REPORTS_A_CHANGE = _pattern("REPORTS_A_CHANGE")
+RULES_OUT = _pattern("NEGATION", "RULES_OUT")  # in a clause that says what not to do

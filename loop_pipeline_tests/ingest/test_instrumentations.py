@@ -6,7 +6,7 @@ import pytest
 
 from loop_pipeline.ingest.otel.assembly import assemble
 from loop_pipeline.ingest.otel.otlp import read_span
-from loop_pipeline.runs.run import load_runs
+from loop_pipeline.runs.stored import load_runs
 
 ASK, SAY, RAIN = (
     {"role": r, "content": c} for r, c in [("user", "Sky?"), ("assistant", "Sun."), ("assistant", "Rain.")]

@@ -10,7 +10,7 @@ from loop_pipeline.forget import forget
 from loop_pipeline.ingest.formats.langfuse import read_langfuse
 from loop_pipeline.ingest.otel.assembly import assemble
 from loop_pipeline.ingest.otel.intake import receive_spans, span_stage
-from loop_pipeline.runs.run import EVENTS, load_runs
+from loop_pipeline.runs.stored import EVENTS, load_runs
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline_tests.support.spans import EPOCH, chat, says, span

@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 import dagster as dg
 
-from loop_pipeline.advice.procedures.stages import procedure_stages
+from loop_pipeline.advice.entries import procedure_stages
 from loop_pipeline.defs.assets.logs import correction_log, events
-from loop_pipeline.defs.assets.runs import runs
+from loop_pipeline.defs.assets.runs import runs, task_kinds
 from loop_pipeline.defs.checks import WARN, AssetState, nothing_stale
 from loop_pipeline.defs.incremental import DAILY, Result, Work
 from loop_pipeline.defs.metadata import OutputTable
@@ -21,16 +21,16 @@ _PROCEDURE_DAYS = f"{_ENTRY_DAYS} WHERE knowledge_id IN (SELECT knowledge_id FRO
 _TOPIC_DAYS = f"{_ENTRY_DAYS} WHERE knowledge_id IN (SELECT knowledge_id FROM knowledge_topics)"
 _VECTOR_DAYS = "SELECT toDate(created_at) AS day FROM embeddings JOIN knowledge USING knowledge_id"
 WORK = {
-    "procedures": Work(procedure_stages, OutputTable("procedures", _PROCEDURE_DAYS), uses_chat=True),
+    "procedures": Work(procedure_stages, OutputTable("procedures", _PROCEDURE_DAYS)),
     "knowledge": Work(extraction.stages, OutputTable("knowledge", _ENTRY_DAYS), uses_chat=True),
     "embeddings": Work(embedding_stages, OutputTable("embeddings", _VECTOR_DAYS)),
     "topics": Work(topic_stages, OutputTable("topics", _TOPIC_DAYS)),
 }
 
 
-@dg.asset(group_name="retrieval", deps=[runs, events, correction_log], partitions_def=DAILY, kinds={"clickhouse"})
+@dg.asset(group_name="retrieval", deps=[task_kinds], partitions_def=DAILY, kinds={"clickhouse"})
 def procedures(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
-    """One row per kind of task: the tools that successful runs called, in order, and how often that worked."""
+    """One row per way of doing a kind of task: the tools that successful runs called, and how often that worked."""
     return WORK["procedures"].materialize(context, loop)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from loop_pipeline.advice.procedures.entries import LEARNED
+from loop_pipeline.advice.entries import LEARNED
 from loop_pipeline.knowledge.curation.entries import read_entries
 from loop_pipeline.knowledge.entries.update import wordings_of
 from loop_pipeline.knowledge.topics.tree import entries_in, list_topics

@@ -1,0 +1,105 @@
+"""Does a real agent do more of WorkBench's tasks with advice? Each episode is saved, and a stopped run goes on.
+
+python -m benchmarks.agent --url http://127.0.0.1:11434/v1 --model NAME none nearest advise own
+"""
+
+import argparse
+import json
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from openai import OpenAI
+
+from benchmarks.agent import workbench
+from benchmarks.agent.agent import Agent, Help
+from benchmarks.agent.helps import Advise, NearestSuccess, NoHelp
+from benchmarks.agent.report import print_report, read_episodes
+from benchmarks.agent.sandbox import verdict
+from benchmarks.agent.workbench import Task
+from benchmarks.corpora import run_assets, temporary_home
+from loop_pipeline import Loop
+from loop_pipeline.store import open_store
+
+
+@dataclass(frozen=True)
+class Bench:
+    agent: Agent
+    folder: Path
+    at_once: int
+
+    def play(self, arm: str, tasks: list[Task], helper: Help) -> list[dict[str, Any]]:
+        """The arm's episodes of these tasks. Only those that are not saved are played."""
+        path = self.folder / f"{arm}.jsonl"
+        saved = read_episodes(path)
+
+        def play_one(task: Task) -> None:
+            messages, tokens = self.agent.run(task, helper)
+            done, wrong = verdict(task, [call for call, _ in workbench.calls_in(messages)])
+            episode = {"task_id": task.task_id, "done": done, "wrong": wrong, "tokens": tokens, "messages": messages}
+            with path.open("a") as file:
+                file.write(json.dumps(episode) + "\n")
+
+        with ThreadPoolExecutor(self.at_once) as pool:
+            list(pool.map(play_one, [task for task in tasks if task.task_id not in saved]))
+        saved = read_episodes(path)
+        return [saved[task.task_id] for task in tasks]
+
+    def run(self, arm: str, tasks: list[Task]) -> None:
+        known = workbench.runs_of(workbench.LEARN)
+        if arm == "own":
+            self._learn_from_own_runs(tasks)
+        elif arm == "advise":
+            with _empty_loop() as (loop, learn):
+                learn(known)
+                self.play(arm, tasks, Advise(loop))
+        else:
+            self.play(arm, tasks, NearestSuccess(known) if arm == "nearest" else NoHelp())
+
+    def _learn_from_own_runs(self, tasks: list[Task]) -> None:
+        """Round n tries the n-th task of each kind, advised from the rounds before."""
+        with _empty_loop() as (loop, learn):
+            for nth in workbench.LEARN:
+                episodes = self.play("rounds", workbench.tasks([nth]), Advise(loop))
+                learn([{"id": each["task_id"], "reward": int(each["done"])} | each for each in episodes])
+            self.play("own", tasks, Advise(loop))
+
+
+@contextmanager
+def _empty_loop() -> Iterator[tuple[Loop, Any]]:
+    with temporary_home() as settings:
+        loop = Loop()
+
+        def learn(runs: list[dict[str, Any]]) -> None:
+            loop.log([{key: run[key] for key in ("id", "task_id", "reward", "messages")} for run in runs])
+            run_assets(open_store(settings))
+
+        yield loop, learn
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("arms", nargs="*", metavar="ARM", help="none, nearest, advise or own. With none, only report.")
+    parser.add_argument("--url", default="http://127.0.0.1:11434/v1", help="The key, if any, is OPENAI_API_KEY.")
+    parser.add_argument("--model", default="smollm3")
+    parser.add_argument("--nth", type=int, nargs="+", default=workbench.REPORT, help="Which tasks of each kind.")
+    parser.add_argument("--out", type=Path, default=Path(".benchmarks/agent"))
+    parser.add_argument("--at-once", type=int, default=4)
+    parser.add_argument("--chart", type=Path, help="An SVG file to write.")
+    args = parser.parse_args()
+    if unknown := set(args.arms) - {"none", "nearest", "advise", "own"}:
+        parser.error(f"no such arm: {min(unknown)}")
+    args.out.mkdir(parents=True, exist_ok=True)
+    client = OpenAI(base_url=args.url, api_key=os.environ.get("OPENAI_API_KEY", "none"), timeout=3600)
+    tasks = workbench.tasks(args.nth)
+    for arm in args.arms:
+        Bench(Agent(client, args.model), args.out, args.at_once).run(arm, tasks)
+    print_report(args.out, tasks, args.chart)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""What the latest runs of each kind teach. The asset `procedures` writes it down, and `advise` holds it in memory."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from loop_pipeline.advice.examples import Example, own_example, shared_example
+from loop_pipeline.advice.fixes import Fix, fixes_by_tool
+from loop_pipeline.advice.pitfalls import Pitfall, find_pitfalls
+from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure, procedures_of
+from loop_pipeline.hashing import content_id
+from loop_pipeline.knowledge.visibility import Viewer
+from loop_pipeline.outcomes.kinds.samples import MEMBERS, Sample, latest_samples
+from loop_pipeline.outcomes.kinds.words import SharedWords
+from loop_pipeline.store import Store
+
+MOST_SAMPLES = 3_000
+"""This bounds the cost of learning and of advice, however many runs there are."""
+
+_COUNTS = f"SELECT kind_id, goal, outcome, count() AS runs FROM {MEMBERS} AND has_calls GROUP BY kind_id, goal, outcome"
+
+
+@dataclass(eq=False)
+class Experience:
+    samples: list[Sample]
+    share_after_users: int
+    counts: Counter[tuple[str, tuple[str, ...], str]]
+    """Of all runs, by kind, goal and outcome. So a failure counts against only the procedure that it followed."""
+
+    @classmethod
+    def load(cls, store: Store) -> "Experience":
+        counts = Counter(
+            {(row["kind_id"], tuple(row["goal"]), row["outcome"]): row["runs"] for row in store.query(_COUNTS)}
+        )
+        return cls(latest_samples(store, MOST_SAMPLES, with_calls=True), store.settings.share_after_users, counts)
+
+    @cached_property
+    def by_kind(self) -> dict[str, list[Sample]]:
+        kinds = defaultdict(list)
+        for sample in self.samples:
+            kinds[sample.kind_id].append(sample)
+        return dict(sorted(kinds.items()))
+
+    @cached_property
+    def procedures(self) -> list[LearnedProcedure]:
+        return [each for kind_id, samples in self.by_kind.items() for each in procedures_of(kind_id, samples)]
+
+    @cached_property
+    def fixes(self) -> dict[str, list[Fix]]:
+        return fixes_by_tool(self.samples)
+
+    def runs_by_outcome(self, procedure: LearnedProcedure) -> dict[str, int]:
+        names = {"successes": "success", "failures": "failure", "unknown": "unknown"}
+        return {name: self.counts[procedure.kind_id, procedure.goal, outcome] for name, outcome in names.items()}
+
+    def may_show(self, run: CleanRun, viewer: Viewer) -> bool:
+        """Another user's run needs tools that enough users met. With no outcome, they must also have done the same."""
+        if viewer.may_see(run.sample.owner):
+            return True
+        task = run.sample.task
+        alike = (each.witness for each in self.by_kind[run.sample.kind_id] if each.task.goal == task.goal)
+        names = (name for call in run.calls for name in (call.action, call.tool))
+        return all(map(self._shared.has_action, names)) and (task.outcome != "unknown" or self._shared.is_met_by(alike))
+
+    def example(self, run: CleanRun, viewer: Viewer) -> Example:
+        if viewer.may_see(run.sample.owner):
+            return own_example(run)
+        in_kind = self._words_of(self.by_kind[run.sample.kind_id])
+        return shared_example(run, self._shared, lambda request: in_kind.shared_words(request, phrases=self._shared))
+
+    def pitfalls(self, procedure: LearnedProcedure, viewer: Viewer) -> dict[str, Pitfall]:
+        """By the id of each one's entry."""
+        is_own = all(viewer.may_see(sample.owner) for sample in self.by_kind[procedure.kind_id])
+        found = find_pitfalls(procedure, self._worked, self._all_words if is_own else self._shared)
+        return {content_id("pitfall", procedure.knowledge_id, each.tool, each.argument): each for each in found}
+
+    @cached_property
+    def _shared(self) -> SharedWords:
+        return self._words_of(self.samples)
+
+    @cached_property
+    def _all_words(self) -> SharedWords:
+        return self._shared.with_least(1)
+
+    @cached_property
+    def _worked(self) -> dict[tuple[str, str], set[str]]:
+        values = defaultdict(set)
+        for call in (call for each in self.samples if each.task.outcome == "success" for call in each.task.done):
+            for name, value in call.arguments.items():
+                values[call.tool, name].add(str(value))
+        return values
+
+    def _words_of(self, samples: list[Sample]) -> SharedWords:
+        return SharedWords(((sample.witness, sample.vocabulary) for sample in samples), self.share_after_users)

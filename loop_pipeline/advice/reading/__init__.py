@@ -1,1 +1,0 @@
-"""From one conversation to its runs."""

@@ -1,0 +1,90 @@
+"""Procedures, pitfalls and examples in words, in the language of the request."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from loop_pipeline.advice.examples import Example, ExampleCall
+from loop_pipeline.advice.pitfalls import Pitfall
+
+_JAPANESE = re.compile("[ぁ-ヺ]")
+
+
+@dataclass(frozen=True)
+class Templates:
+    when: str = "When: {}"
+    source: str = "{} from {}"
+    example: str = "A similar task, done right: {}"
+    unproven: str = "A similar task, whose outcome is not known: {}"
+    invented: str = "These values are made up. Take yours from your own task and results."
+    own: str = "These values are from that task. Take yours from your own task and results."
+    take: str = "Take {} from the result of {}."
+    each: str = "Call {} once for each record that the task is about, and for no other."
+    confirm: str = "Get the user's yes before {}."
+    idle: str = "If nothing meets the task's condition, change nothing. That was right in {} of the runs."
+    value: str = "{tool}: {argument}={right} worked in {successes} runs, and {wrong} failed in {failures}."
+    guess: str = "{tool}: never guess {argument}, which failed in {failures} runs. Get it from {source}."
+    wrong_call: str = "Do not call {tool}: the {failures} runs that did all failed."
+    fix: str = "This error was fixed before by changing {}:"
+
+
+_IN_JAPANESE = Templates(
+    when="使う場面: {}",
+    source="{} は {} から",
+    example="似た依頼で成功した例: {}",
+    unproven="似た依頼の例（成否は不明）: {}",
+    invented="例の値は架空です。今回の依頼と結果にある値を使ってください。",
+    own="例の値はその依頼のものです。今回の依頼と結果にある値を使ってください。",
+    take="{} は {} の結果から取ります。",
+    each="{} は対象ごとに1回呼び出し、対象外には呼び出しません。",
+    confirm="{} の前にユーザーの同意を得ます。",
+    idle="条件に合うものがなければ何も変更しません。それが正解だった例が {} 件あります。",
+    value="{tool}: {argument}={right} は {successes} 件で成功し、{wrong} は {failures} 件で失敗しました。",
+    guess="{tool}: {argument} を推測した {failures} 件は失敗しました。{source} で調べてください。",
+    wrong_call="{tool} は呼び出さないでください。呼び出した {failures} 件はすべて失敗しました。",
+    fix="このエラーは {} を変えると解消しました:",
+)
+
+
+def templates_for(request: str) -> Templates:
+    return _IN_JAPANESE if _JAPANESE.search(request) else Templates()
+
+
+def procedure_text(example: Example, say: Templates) -> str:
+    """The first line says when it applies, and each further line is a step."""
+    steps = []
+    for call in example.calls:
+        sources = [say.source.format(name, example.calls[number - 1].name) for name, number in call.sources.items()]
+        line = next((f"`{call.arguments[key]}`" for key in ("command", "cmd") if key in call.arguments), "")
+        steps.append(f"{call.name}: {line}" if line else f"{call.name}({', '.join(call.arguments)})")
+        steps[-1] += f": {'; '.join(sources)}" if sources else ""
+    numbered = (f"{number}. {step}" for number, step in enumerate(dict.fromkeys(steps), 1))
+    return "\n".join([say.when.format(example.request), *numbered])
+
+
+def pitfall_text(pitfall: Pitfall, say: Templates) -> str:
+    values = {"wrong": _json(pitfall.wrong), "right": _json(pitfall.right), "source": pitfall.right}
+    return getattr(say, pitfall.kind).format(**vars(pitfall) | values, failures=len(pitfall.failed))
+
+
+def call_lines(example: Example) -> list[str]:
+    return [f"{number}. {_call(call)}" for number, call in enumerate(example.calls, 1)]
+
+
+def source_lines(example: Example, say: Templates) -> list[str]:
+    """Where each argument comes from, and which calls repeat."""
+    sources = {name: example.calls[number - 1].name for call in example.calls for name, number in call.sources.items()}
+    repeated = [
+        name for name, times in Counter(call.name for call in example.calls if call.sources).items() if times > 1
+    ]
+    return [*(say.take.format(*pair) for pair in sources.items()), *map(say.each.format, repeated)]
+
+
+def _call(call: ExampleCall) -> str:
+    return f"{call.name}({_json(call.arguments)})" + (f" -> {_json(call.result)}" if call.result is not None else "")
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

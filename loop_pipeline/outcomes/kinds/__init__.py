@@ -1,0 +1,1 @@
+"""Groups the tasks in runs into kinds, by what was asked and done."""

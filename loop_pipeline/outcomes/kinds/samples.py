@@ -1,0 +1,85 @@
+"""Reads stored tasks with their kinds. Learning takes the latest of each kind, which bounds its cost."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from loop_pipeline.outcomes.kinds.model import Task
+from loop_pipeline.outcomes.kinds.words import Vocabulary
+from loop_pipeline.store import Store
+from loop_pipeline.store.sql import compose
+from loop_pipeline.store.tables.procedures import KIND_MEMBERS, RUN_TASKS
+
+MEMBERS = f"kind_members FINAL WHERE is_member AND {KIND_MEMBERS.remembered}"
+"""Follows FROM: the tasks of each kind."""
+_PER_OUTCOME = 50
+
+# Kinds take turns, so a common one leaves room for the rare. Its second task goes before a rare one's first.
+_LATEST = """
+SELECT unit_id, number, kind_id FROM (
+    SELECT *, row_number() OVER (PARTITION BY kind_id, outcome ORDER BY occurred_at DESC, unit_id, number) AS place,
+        count() OVER (PARTITION BY kind_id) AS tasks
+    FROM (
+        SELECT unit_id, number, kind_id, outcome, occurred_at FROM $members AND $condition
+        ORDER BY occurred_at DESC, unit_id, number LIMIT {each:UInt32} BY kind_id, outcome
+    )
+)
+ORDER BY place / sqrt(tasks), occurred_at DESC, unit_id, number LIMIT {most:UInt32}
+"""
+_TASKS = f"""
+SELECT unit_id, owner, witness, tasks, occurred_at, renewed_at FROM run_tasks FINAL
+WHERE unit_id IN units AND {RUN_TASKS.remembered} ORDER BY occurred_at DESC, unit_id
+"""
+
+Key = tuple[str, int]
+"""A run's id, and the number of a task in it."""
+
+
+@dataclass(eq=False)
+class Sample:
+    """A stored task."""
+
+    task: Task
+    unit_id: str
+    number: int
+    kind_id: str
+    owner: str
+    witness: str
+    occurred_at: datetime
+    renewed_at: datetime
+
+    @property
+    def key(self) -> Key:
+        return self.unit_id, self.number
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.of(self.task)
+
+
+def samples_of(store: Store, kind_ids: set[str]) -> dict[str, list[Sample]]:
+    """By kind, newest first."""
+    found: dict[str, list[Sample]] = {kind_id: [] for kind_id in sorted(kind_ids)}
+    for sample in _latest(store, "kind_id IN kinds", 3 * _PER_OUTCOME * len(kind_ids), kinds=kind_ids):
+        found[sample.kind_id].append(sample)
+    return found
+
+
+def latest_samples(store: Store, most: int, *, with_calls: bool = False) -> list[Sample]:
+    """Of all kinds, newest first."""
+    return _latest(store, "has_calls" if with_calls else "true", most)
+
+
+def read_samples(store: Store, unit_ids: set[str], kinds: dict[Key, str]) -> list[Sample]:
+    """All tasks of these runs. One that is not in `kinds` has no kind yet."""
+    return [
+        Sample(Task.model_validate_json(task), number=number, kind_id=kinds.get((row["unit_id"], number), ""), **row)
+        for row in (store.query(_TASKS, units=unit_ids) if unit_ids else [])
+        for number, task in enumerate(row.pop("tasks"))
+    ]
+
+
+def _latest(store: Store, condition: str, most: int, **params: object) -> list[Sample]:
+    rows = store.query(compose(_LATEST, members=MEMBERS, condition=condition), each=_PER_OUTCOME, most=most, **params)
+    kinds = {(row["unit_id"], row["number"]): row["kind_id"] for row in rows}
+    return [sample for sample in read_samples(store, {unit_id for unit_id, _ in kinds}, kinds) if sample.kind_id]
