@@ -138,6 +138,10 @@ class Loop:
         """
         return self._service.compare(by, str(a), str(b), since, until)
 
+    def lift(self, since: When = None, until: When = None) -> OutcomeComparison:
+        """The success rate, steps and cost of advised runs less those of held-out runs. Look as often as you like."""
+        return self._service.lift(since, until)
+
     def config(self, *, segment: str = "", user_id: str = "", trace_id: str = "") -> RagConfig:
         """The config that a search with these arguments would use."""
         return self._service.config(**_ids(segment=segment, user_id=user_id, trace_id=trace_id))

@@ -76,6 +76,9 @@ class Remote:
         params = _given(by=by, a=a, b=b, since=since, until=until)
         return OutcomeComparison.model_validate(self._call("GET", "/v1/compare", params=params))
 
+    def lift(self, since: When, until: When) -> OutcomeComparison:
+        return OutcomeComparison.model_validate(self._call("GET", "/v1/lift", params=_given(since=since, until=until)))
+
     def config(self, **params: str) -> RagConfig:
         return RagConfig.model_validate(self._call("GET", "/v1/config", params=params))
 

@@ -18,6 +18,7 @@ from loop_pipeline.knowledge.topics.tree import Topic, list_topics
 from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.outcomes.comparison import compare
 from loop_pipeline.outcomes.differences import OutcomeComparison
+from loop_pipeline.outcomes.lift import lift
 from loop_pipeline.outcomes.rates import GroupOutcomes, outcomes
 from loop_pipeline.outcomes.totals import Grouping, RunSelection, When
 from loop_pipeline.runs.events import OUTCOME, Feedback
@@ -138,6 +139,9 @@ class Service:
 
     def compare(self, by: Grouping, a: str, b: str, since: When = None, until: When = None) -> OutcomeComparison:
         return compare(self.store, by, a, b, RunSelection.of(since=since, until=until))
+
+    def lift(self, since: When = None, until: When = None) -> OutcomeComparison:
+        return lift(self.store, RunSelection.of(since=since, until=until))
 
     def _named(self, user_id: str) -> Viewer:
         if not (viewer := Viewer.of(self.settings, user_id.strip())).owner:

@@ -140,7 +140,7 @@ class Advisor:
         with self._lock:
             if not self._loaded or version != self._loaded.version:
                 experience, chooser = Experience.load(self._store), None
-                if experience.procedures:
+                if experience.samples:
                     if not self._vectors or self._vectors.model != model:
                         self._vectors = CentredVectors(get_embedder(model, self._settings))
                     chooser = Chooser(experience, VerbCheck(self._vectors))
@@ -153,8 +153,11 @@ class Advisor:
         experience = loaded.experience
         choices = loaded.chooser.rank(task) if loaded.chooser else []
         shown = [(each, run) for each in choices if (run := _best_run(each, experience, viewer))]
+        kind_id = shown[0][0].procedure.kind_id if shown else loaded.chooser and loaded.chooser.nearest_kind(task)
+        advice.lessons = self._hits(LESSON, [KIND_TAG + kind_id], viewer)[:_MOST_LESSONS] if kind_id else []
+        lessons = [hit.text for hit in advice.lessons]
         if not shown:
-            return advice
+            return self._with_text(advice, [], lessons)
         best = shown[0][0].procedure
         warnings = experience.pitfalls(best, viewer)
         ids = {known for choice, _ in shown for known in _ids_of(choice.procedure)} | warnings.keys()
@@ -164,7 +167,7 @@ class Advisor:
             {row["knowledge_id"]: row["edited"] for row in rows},
         )
         if not out.isdisjoint(_ids_of(best)):  # another kind's procedure would only stand in for it
-            return advice
+            return self._with_text(advice, [], lessons)
         for choice, run in [pair for pair in shown if out.isdisjoint(_ids_of(pair[0].procedure))][:top_k]:
             procedure, example = choice.procedure, experience.example(run, viewer)
             worded = next(filter(None, map(edited.get, _ids_of(procedure))), "")
@@ -181,7 +184,6 @@ class Advisor:
             lines += [worded] if worded else _example_lines(procedure, run, example, say)
         if idle := [run for run in best.idle if experience.may_show(run, viewer) and not run.guesses]:
             advice.examples.append(experience.example(idle[0], viewer))
-        advice.lessons = self._hits(LESSON, [KIND_TAG + best.kind_id], viewer)[:_MOST_LESSONS]
         advice.pitfalls = [
             Hit(
                 knowledge_id=known,
@@ -195,7 +197,7 @@ class Advisor:
             for known, pitfall in warnings.items()
             if known not in out
         ]
-        return self._with_text(advice, lines, [hit.text for hit in (*advice.lessons, *advice.pitfalls)])
+        return self._with_text(advice, lines, lessons + [hit.text for hit in advice.pitfalls])
 
     def _after_error(self, call: FailedCall, error: str, viewer: Viewer, say: Templates) -> Advice:
         """How a run got past it or, where none shows that, the entries that tell of this error."""

@@ -19,7 +19,7 @@ LEAST_SCORE = 0.7
 # Log-odds from a logistic regression, which `python -m benchmarks.advice --fit` repeats.
 _BASE, _BY_SIMILARITY, _BY_AGREEMENT = -2.5, 1.3, 5.9
 _MOST_CANDIDATES, _MOST_VOTERS, _MOST_WORDINGS = 20, 20, 8
-_LEAST_SIMILARITY = 0.1
+_LEAST_SIMILARITY, _SAME_KIND = 0.1, 0.5
 _ABSTAINING = 0.25**3  # the weight of a request at that cosine which votes for nothing, so that far ones settle little
 _VOTE = {"success": 1.0, "unknown": 0.5, "failure": 0.25}  # a failed run still shows what its request seemed to ask for
 
@@ -77,6 +77,11 @@ class Chooser:
         ]
         likely = [each for each in choices if each.score >= least_score and self._is_asked(request, each)]
         return sorted(likely, key=lambda each: (-each.score, -max(each.similarities.values())))
+
+    def nearest_kind(self, request: str) -> str:
+        """The id of the request's kind, or '' if no known request is near."""
+        similarity = self._similarities(request)
+        return list(self._rows)[similarity.argmax()][0] if similarity.max() >= _SAME_KIND else ""
 
     def _similarities(self, request: str) -> np.ndarray:
         """Cosines. A term that no request has had weighs as much as the median term."""

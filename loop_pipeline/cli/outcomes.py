@@ -1,4 +1,4 @@
-"""How runs ended: `loop outcome` and `loop outcomes`."""
+"""How runs ended: `loop outcome`, `loop outcomes` and `loop lift`."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,6 +9,9 @@ from loop_pipeline.cli.app import JsonFlag, app, open_service, out, print_json, 
 if TYPE_CHECKING:
     from loop_pipeline.outcomes.differences import MeanDifference, OutcomeComparison, OutcomeDifference
     from loop_pipeline.outcomes.rates import GroupOutcomes
+
+Since = Annotated[str | None, typer.Option(help="Only runs that began at this date or time, or later.")]
+Until = Annotated[str | None, typer.Option(help="Only runs that began before it.")]
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # a reward may be negative
@@ -25,8 +28,8 @@ def outcome(trace_id: str, reward: float, as_json: JsonFlag = False) -> None:
 @app.command()
 def outcomes(
     by: Annotated[Literal["task", "model", "version", "segment", "day"], typer.Option(help="How to group.")] = "task",
-    since: Annotated[str | None, typer.Option(help="Only runs that began at this date or time, or later.")] = None,
-    until: Annotated[str | None, typer.Option(help="Only runs that began before it.")] = None,
+    since: Since = None,
+    until: Until = None,
     compare: Annotated[
         tuple[str, str] | None,
         typer.Option(metavar="A B", help="Compare two groups on the same mix of tasks; exit 1 if B is worse."),
@@ -42,6 +45,17 @@ def outcomes(
     if as_json:
         return print_json(rows)
     return print_table(_row(by, row) for row in rows) if rows else out.print("No runs. Load some, then `loop run`.")
+
+
+@app.command()
+def lift(since: Since = None, until: Until = None, as_json: JsonFlag = False) -> None:
+    """Show whether advice helps: advised runs against those that were held out at random."""
+    found = open_service().lift(since, until)
+    if as_json:
+        return print_json(found)
+    if not found.kinds:
+        return out.print("Too early to tell: no run has asked for advice with its trace_id.")
+    return _print_comparison(found, "Advised runs against held-out ones")
 
 
 def _row(by: str, row: "GroupOutcomes") -> dict[str, Any]:

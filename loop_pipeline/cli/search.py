@@ -120,13 +120,16 @@ def advise(
     task: str,
     top_k: Annotated[int, typer.Option(help="Most procedures.")] = 1,
     user: User = "",
+    failed_call: Annotated[str, typer.Option(help="The tool that failed. Needs --error.", show_default=False)] = "",
+    error: Annotated[str, typer.Option(help="What that tool answered.", show_default=False)] = "",
     as_json: JsonFlag = False,
 ) -> None:
-    """Say how such a task was done before, with its pitfalls. The advice is not logged."""
-    advice = open_service().advise(task, user_id=user, top_k=top_k)
+    """Say how such a task was done before, or what fixed an error. The advice is not logged."""
+    call = {"name": failed_call} if failed_call else None
+    advice = open_service().advise(task, user_id=user, top_k=top_k, failed_call=call, error=error)
     if as_json:
         return print_json(advice)
-    return out.print(printable(advice.text) or "No advice: no task like this one has been seen.", soft_wrap=True)
+    return out.print(printable(advice.text) or "No advice: past runs show no sure way to do this.", soft_wrap=True)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Alerts on sudden drops in search and on a worse version of the agent, and their webhook."""
+"""Alerts on sudden drops in search, a worse version of the agent and harmful advice, and their webhook."""
 
 import logging
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ import orjson
 
 from loop_pipeline.experiments.drops import BASELINE, WINDOWS, alarms
 from loop_pipeline.experiments.evidence import SearchFilter, read_by_segment
+from loop_pipeline.experiments.harmful_advice import describe_harm, harmed_kinds, withdraw_harmful_advice
 from loop_pipeline.experiments.tuning.guard import revert_harmful_changes
 from loop_pipeline.experiments.tuning.history import CLOCK_SKEW
 from loop_pipeline.hashing import content_id
@@ -36,7 +37,7 @@ class Alert:
     alert_id: str
     segment: str
     kind: str
-    """`accept_rate`, `regeneration_rate`, `mean_hits`, `rollback` or `agent_version`."""
+    """`accept_rate`, `regeneration_rate`, `mean_hits`, `rollback`, `agent_version` or `advice`."""
     message: str
     raised_at: datetime
     posted: bool = False
@@ -50,7 +51,8 @@ def current_alerts(store: Store, settings: Settings) -> list[Alert]:
     now = store.now()
     known = {alert.alert_id: alert for alert in raised_alerts(store, now - EPISODE)}
     episodes = {(alert.segment, alert.kind): alert.alert_id for alert in known.values()}
-    holding = {alert.alert_id: alert for alert in (*_rollbacks(store, now), *_worse_version(store, now))}
+    found = (*_rollbacks(store, now), *_worse_version(store, now), *_harmful_advice(store, now))
+    holding = {alert.alert_id: alert for alert in found}
     for alert in _sudden_drops(store, now, settings):
         alert_id = episodes.setdefault((alert.segment, alert.kind), alert.alert_id)
         holding.setdefault(alert_id, alert)
@@ -58,8 +60,9 @@ def current_alerts(store: Store, settings: Settings) -> list[Alert]:
 
 
 def raise_alerts(store: Store, settings: Settings) -> list[Alert]:
-    """Roll back a harmful change, record the alerts that hold, and post those that the webhook has not yet taken."""
+    """Undo harmful changes and advice, record the alerts that hold, and post those that the webhook has not taken."""
     revert_harmful_changes(store, settings)
+    withdraw_harmful_advice(store)
     holding = {alert.alert_id: alert for alert in current_alerts(store, settings)}
     known = {alert.alert_id: alert for alert in raised_alerts(store, store.now() - EPISODE)}
     store.insert("alert_rows", [alert for alert_id, alert in holding.items() if alert_id not in known])
@@ -104,6 +107,12 @@ def _worse_version(store: Store, now: datetime) -> Iterator[Alert]:
         low, high = (100 * each for each in found.interval)
         message = f"Version {new} of the agent succeeds less often than {old}: {low:+.0f} to {high:+.0f} points."
         yield Alert(content_id("agent_version", old, new), "", "agent_version", message, now)
+
+
+def _harmful_advice(store: Store, now: datetime) -> Iterator[Alert]:
+    for kind in harmed_kinds(store):
+        message = f"{describe_harm(kind)} Its procedures are retired, but for those that an operator has decided on."
+        yield Alert(content_id("advice", kind.group), "", "advice", message, now)
 
 
 class _NoRedirects(HTTPRedirectHandler):

@@ -6,6 +6,7 @@ no later reader can have seen it.
 """
 
 from collections import defaultdict
+from datetime import date
 from typing import Literal
 
 from loop_pipeline.advice.entries import LEARNED, write_entries
@@ -17,6 +18,7 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.live.intake import flush_outbox
 from loop_pipeline.knowledge.entries.related import related_entries
 from loop_pipeline.knowledge.entries.update import update_entries, wordings_of
+from loop_pipeline.outcomes.daily import sum_days
 from loop_pipeline.outcomes.kinds.names import write_names
 from loop_pipeline.search.indexes.saved import erase_saved
 from loop_pipeline.settings import Settings
@@ -37,6 +39,7 @@ Role = Literal[
     "owner",  # of a memory: only their claims go
     "taught",  # an entry that loses claims
     "kind",  # a kind of task that loses runs
+    "day",  # a day whose sums lose runs
     "changed",  # an entry that this may change
 ]
 
@@ -183,6 +186,7 @@ class Erasure:
         if held:
             self.note("changed", related_entries(store, held).ids)
         self.note("kind", rows.find("toString(kind_id)", [("kind_members", "unit_id")], units))
+        self.note("day", rows.find("toString(day)", [("run_outcomes", "trace_id")], units))
         if held or self.ids["kind"]:
             fenced(store, lambda: write_entries(store, store.now()))
         rows.delete_found(claims, turns.CLAIM_KEY, set(map("".join, of_turns)))
@@ -193,6 +197,8 @@ class Erasure:
         rows.erase_units(units)
         if kinds := self.ids["kind"]:
             fenced(store, lambda: write_names(store, kinds, store.now()))
+        if days := set(map(date.fromisoformat, self.ids["day"])):
+            fenced(store, lambda: sum_days(store, days))
         if changed:
             orphans = self.ids["taught"] - set(store.column(_STILL_TAUGHT, ids=self.ids["taught"]))
             record_forgotten(store, orphans, "orphan")

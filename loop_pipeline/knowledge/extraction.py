@@ -57,7 +57,7 @@ def extract_claims(
                 own.stance = "rejected" if _is_rejected(statement, turn) else "supports"
                 is_evidence = provenance.is_evidence(statement, turn)
                 taught += [own, held_claim(own, statement, turn, turn.witness)] if is_evidence else [own]
-        claims += corrected + taught
+        claims += corrected + taught + ([] if requests.withholds(turn) else corrections.read_comments(turn, taught))
     return claims
 
 

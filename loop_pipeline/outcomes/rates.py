@@ -6,9 +6,20 @@ from pydantic import BaseModel, Field
 
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.outcomes.intervals import wilson
-from loop_pipeline.outcomes.kinds.names import list_kinds
 from loop_pipeline.outcomes.totals import Grouping, RunSelection, RunTotals, read_totals
 from loop_pipeline.store import Store
+
+_NAMES = """
+SELECT (kind_id, multiIf(given != '', given, learned != '', learned, 'unnamed'))
+FROM (
+    SELECT DISTINCT toString(task_kind) AS kind_id FROM daily_outcomes
+    WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)
+) AS kinds
+LEFT JOIN (SELECT kind_id, name AS learned FROM kind_names FINAL) AS names USING kind_id
+LEFT JOIN (
+    SELECT kind_id, argMax(name, decided_at) AS given FROM kind_decisions WHERE name != '' GROUP BY kind_id
+) AS decisions USING kind_id
+"""
 
 
 class GroupOutcomes(BaseModel):
@@ -44,7 +55,8 @@ def checked(by: str) -> str:
 
 
 def kind_names(store: Store) -> dict[str, str]:
-    return {"": "not yet grouped"} | {kind.kind_id: kind.name for kind in list_kinds(store)}
+    """As in the view `task_kinds`, which counts the tasks too."""
+    return dict(store.column(_NAMES)) | {"": "no kind"}
 
 
 def _outcomes(totals: RunTotals, names: dict[str, str]) -> GroupOutcomes:

@@ -1,13 +1,14 @@
-"""Counts and sums over the view `runs`, from which every rate and comparison is worked out."""
+"""Counts and sums over some of the runs, from which every rate and comparison is worked out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
 from loop_pipeline.errors import InvalidInput, explain
+from loop_pipeline.outcomes.daily import SUMS
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 
@@ -20,30 +21,36 @@ COLUMNS = {
     "model": "model",
     "version": "agent_version",
     "segment": "segment",
-    "day": "toString(toDate(started_at))",
+    "day": "toString(day)",
     "arm": "advice_arm",
     "outcome": "outcome",
 }
-# A run's cost is the logged one, or else that of its tokens at the user's price for its model.
-_PRICED = """
-SELECT *, indexOf({models:Array(String)}, model) AS price, least(ifNull(cached_tokens, 0), input_tokens) AS cached,
-    ifNull(cost, if(price = 0, NULL, (
-        (input_tokens - cached) * {inputs:Array(Float64)}[price] + cached * {cached_inputs:Array(Float64)}[price]
-        + output_tokens * {outputs:Array(Float64)}[price]
-    ) / 1e6)) AS run_cost
-FROM runs WHERE $conditions
+_PRICES = "{prices:Array(Array(Float64))}[indexOf({models:Array(String)}, model)] AS prices"
+_STORED_SUMS = """
+SELECT * FROM daily_outcomes FINAL
+WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day) AND run_count > 0 AND $conditions
 """
-_TOTALS = """
-SELECT [$keys] AS key, count() AS runs, countIf(outcome = 'success') AS successes,
-    countIf(outcome = 'failure') AS failures, sum(steps) AS total_steps, sum(pow(steps, 2)) AS squared_steps,
-    avg(errors) AS mean_errors, avg(seconds) AS mean_seconds, sum(input_tokens) AS total_input,
-    sum(output_tokens) AS total_output, count(run_cost) AS priced, sum(run_cost) AS total_cost,
-    sum(pow(run_cost, 2)) AS squared_cost, min(started_at) AS first_at
-FROM ($runs) GROUP BY key
+# A run's cost is the logged one, or else that of its tokens at the user's prices for its model.
+_TOTALS = f"""
+WITH {_PRICES}, arrayResize(prices, 3) AS p
+SELECT [$keys] AS key, sum(run_count) AS runs, sumIf(run_count, outcome = 'success') AS successes,
+    sumIf(run_count, outcome = 'failure') AS failures, sum(step_sum) AS total_steps, sum(step_squares) AS squared_steps,
+    sum(error_sum) / runs AS mean_errors, sum(second_sum) / sum(timed_runs) AS mean_seconds,
+    sum(input_sum) AS total_input, sum(output_sum) AS total_output,
+    sum(costed_runs + metered_runs * notEmpty(prices)) AS priced,
+    if(priced > 0, sum(cost_sum + arrayDotProduct(p, token_sums)), NULL) AS total_cost,
+    sum(cost_squares + arrayDotProduct(arrayFlatten(arrayMap(a -> arrayMap(b -> a * b, p), p)), token_products))
+        AS squared_cost,
+    min(earliest) AS first_at
+FROM ($sums) GROUP BY key
 """
-_LISTED = """
-SELECT trace_id, started_at, task_kind, model, agent_version, outcome, steps, errors, run_cost AS cost, seconds
-FROM ($runs) ORDER BY started_at DESC, trace_id LIMIT {limit:UInt32} OFFSET {offset:UInt64}
+_LISTED = f"""
+WITH {_PRICES}, least(ifNull(cached_tokens, 0), input_tokens) AS cached,
+    (input_tokens - cached) * prices[1] + cached * prices[2] + output_tokens * prices[3] AS priced
+SELECT trace_id, started_at, task_kind, model, agent_version, outcome, steps, errors, seconds,
+    ifNull(cost, if(empty(prices), NULL, priced)) AS run_cost
+FROM run_outcomes FINAL WHERE is_current AND day IN {{days:Array(Date)}} AND $conditions
+ORDER BY started_at DESC, trace_id LIMIT {{limit:UInt32}} OFFSET {{offset:UInt64}}
 """
 
 
@@ -122,30 +129,32 @@ class RunTotals:
 
 
 def read_totals(store: Store, selection: RunSelection, *by: str) -> list[RunTotals]:
-    """One for each combination of the values of these `COLUMNS` that has runs."""
-    runs, params = _selected(store, selection)
+    """One for each combination of the values of these `COLUMNS`. A range that cuts a UTC day reads its single runs."""
+    ends = (at.astimezone(UTC).time() for at in (selection.since, selection.until) if at)
+    is_whole_days = all(at == time.min for at in ends)
+    conditions, params = _selected(store, selection, "earliest" if is_whole_days else "started_at")
+    sums = compose(_STORED_SUMS if is_whole_days else SUMS, conditions=conditions)
     keys = ", ".join(f"toString({COLUMNS[name]})" for name in by) or "''"
-    return store.rows(RunTotals, compose(_TOTALS, keys=keys, runs=runs), **params)
+    return store.rows(RunTotals, compose(_TOTALS, keys=keys, sums=sums), **params)
 
 
 def list_runs(store: Store, selection: RunSelection, limit: int, offset: int = 0) -> Sequence[dict[str, Any]]:
-    """The latest first."""
-    runs, params = _selected(store, selection)
-    return store.query(compose(_LISTED, runs=runs), limit=limit, offset=offset, **params)
+    """The latest first. It reads only the days that hold them."""
+    days, later = [], 0
+    for totals in sorted(read_totals(store, selection, "day"), key=lambda each: each.key, reverse=True):
+        days += totals.key if later < offset + limit else []
+        later += totals.runs
+    conditions, params = _selected(store, selection, "started_at")
+    return store.query(compose(_LISTED, conditions=conditions), days=days, limit=limit, offset=offset, **params)
 
 
-def _selected(store: Store, selection: RunSelection) -> tuple[str, dict[str, Any]]:
+def _selected(store: Store, selection: RunSelection, started: str) -> tuple[str, dict[str, Any]]:
     conditions = {name: f"{column} = {{the_{name}:String}}" for name, column in COLUMNS.items()}
-    conditions["since"] = "started_at >= {the_since:DateTime64(6, 'UTC')}"
-    conditions["until"] = "started_at < {the_until:DateTime64(6, 'UTC')}"
+    for name, by_time, by_day in ("since", ">=", ">="), ("until", "<", "<="):
+        at = f"{{the_{name}:DateTime64(6, 'UTC')}}"
+        conditions[name] = f"{started} {by_time} {at} AND day {by_day} toDate({at})"
     given, prices = selection.model_dump(exclude_none=True), store.settings.prices
-    params = {
-        f"the_{name}": value.astimezone(UTC) if isinstance(value, datetime) else value for name, value in given.items()
-    }
-    params |= {
-        "models": list(prices),
-        "inputs": [price.input for price in prices.values()],
-        "cached_inputs": [price.input if price.cached is None else price.cached for price in prices.values()],
-        "outputs": [price.output for price in prices.values()],
-    }
-    return compose(_PRICED, conditions=" AND ".join(conditions[name] for name in given) or "true"), params
+    params = {f"the_{name}": value for name, value in given.items()}
+    per_million = ([each.input, each.input if each.cached is None else each.cached, each.output] for each in prices.values())
+    params |= {"models": list(prices), "prices": [[price / 1e6 for price in each] for each in per_million]}
+    return " AND ".join(conditions[name] for name in given) or "true", params

@@ -29,6 +29,8 @@ def mask_trace(trace: Run, masker: Masker) -> Run:
         metadata = {key: event.metadata[key] for key in _KEPT if key in event.metadata}
         if tags := event.metadata.get("tags"):
             metadata["tags"] = [masker.mask(str(tag)) for tag in (tags if isinstance(tags, list) else [tags])]
+        if event.event_type == "feedback" and (comment := _comment(event)):
+            metadata["comment"] = masker.mask(comment)
         title = str(event.metadata.get("title") or "") if event.event_type == "document" else ""
         content = event.content if title in event.content else f"{title}\n\n{event.content}"
         if event.event_type in ("user_input", "system"):
@@ -37,3 +39,10 @@ def mask_trace(trace: Run, masker: Masker) -> Run:
         return replace(event, content="" if event.event_type == "system" else masker.mask(content), metadata=metadata)
 
     return trace.with_events(masked)
+
+
+def _comment(feedback: Event) -> str:
+    """What a person wrote with a thumb or a score. A judge's reasoning is no user's word."""
+    score = feedback.metadata.get("score")
+    holder = score if isinstance(score, dict) and score.get("source") != "EVAL" else feedback.metadata
+    return comment if isinstance(comment := holder.get("comment"), str) else ""

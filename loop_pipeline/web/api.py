@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, SkipValidation
 
-from loop_pipeline.advice.advisor import Advice
+from loop_pipeline.advice.advisor import Advice, FailedCall
 from loop_pipeline.ask import Answer, ask
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.live.intake import Receipt
@@ -78,6 +78,8 @@ class AdviseRequest(_Request):
     trace_id: Id = Field("", description="The conversation.")
     turn_id: Id = Field("", description="Its turn.")
     user_id: Id = Field("", description="Lets this user's private knowledge be used.")
+    failed_call: SkipValidation[FailedCall | None] = Field(None, description="Asks what fixed its error before.")
+    error: str = Field("", description="What the failed call answered.")
 
 
 class AskRequest(_InTurn):
@@ -135,7 +137,7 @@ def router(service: Callable[[], Service]) -> APIRouter:
 
     @api.post("/v1/advise")
     def advise(request: AdviseRequest) -> Advice:
-        """How such a task was done before. With a trace and turn it is logged, and that trace's outcome counts."""
+        """How such a task was done before, or what fixed an error. With a trace it is logged, and may be held out."""
         return service().advise(**dict(request))
 
     @api.get("/v1/memories")
@@ -172,6 +174,11 @@ def router(service: Callable[[], Service]) -> APIRouter:
     def compare(by: Grouping, a: str, b: str, since: str | None = None, until: str | None = None) -> OutcomeComparison:
         """B's success rate, steps and cost less A's, on the same mix of tasks."""
         return service().compare(by, a, b, since, until)
+
+    @api.get("/v1/lift")
+    def lift(since: str | None = None, until: str | None = None) -> OutcomeComparison:
+        """The success rate, steps and cost of advised runs less those of held-out runs."""
+        return service().lift(since, until)
 
     @api.post("/v1/ask")
     def answer(request: AskRequest) -> Answer:

@@ -12,7 +12,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 from starlette.applications import Starlette
 
-from loop_pipeline.advice.advisor import Advice
+from loop_pipeline.advice.advisor import Advice, FailedCall
 from loop_pipeline.errors import InvalidInput, LoopError
 from loop_pipeline.ingest.live.intake import Receipt
 from loop_pipeline.knowledge.memories import Memory
@@ -96,10 +96,17 @@ def create_server(settings: Settings, only_user: str = "", default_user: str = "
 
     @tool
     def advise(
-        task: str, trace_id: TraceId = "", turn_id: TurnId = "", top_k: int | None = None, user_id: Id = ""
+        task: str,
+        trace_id: TraceId = "",
+        turn_id: TurnId = "",
+        top_k: int | None = None,
+        user_id: Id = "",
+        failed_call: FailedCall | None = None,
+        error: Annotated[str, Field(description="What the failed call answered.")] = "",
     ) -> Advice:
-        """Before you use tools for a task: the calls that worked on tasks like it, their rules, and what went wrong."""
-        return service().advise(task, top_k=top_k, trace_id=trace_id, turn_id=turn_id, user_id=user_id)
+        """Before a task: calls that worked on tasks like it. After a tool's error: give both, and get what fixed it."""
+        turn = {"trace_id": trace_id, "turn_id": turn_id, "user_id": user_id}
+        return service().advise(task, top_k=top_k, failed_call=failed_call, error=error, **turn)
 
     @tool
     def memories(user_id: Id = "") -> list[Memory]:
@@ -122,6 +129,11 @@ def create_server(settings: Settings, only_user: str = "", default_user: str = "
     ) -> Receipt:
         """Record what the user made of a turn's answer."""
         return service().feedback(trace_id, turn_id, feedback, user_id=user_id, comment=comment)
+
+    @tool
+    def record_outcome(trace_id: TraceId, reward: float) -> Receipt:
+        """Record how a task ended, once that is known: 1 for a success, and 0 for a failure."""
+        return service().outcome(trace_id, reward)
 
     return server
 

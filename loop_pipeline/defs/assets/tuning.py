@@ -5,7 +5,7 @@ from datetime import timedelta
 import dagster as dg
 
 from loop_pipeline.defs.assets.logs import events
-from loop_pipeline.defs.assets.retrieval import embeddings, knowledge
+from loop_pipeline.defs.assets.retrieval import embeddings, knowledge, procedures
 from loop_pipeline.defs.assets.runs import runs
 from loop_pipeline.defs.checks import AssetState
 from loop_pipeline.defs.incremental import DAILY, Result, Work
@@ -49,9 +49,9 @@ def rag_config(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     return Result(metadata=metadata, data_version=dg.DataVersion(active))
 
 
-@dg.asset(group_name="tuning", deps=[retrieval_metrics, runs], kinds={"clickhouse"})
+@dg.asset(group_name="tuning", deps=[retrieval_metrics, runs, procedures], kinds={"clickhouse"})
 def alerts(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
-    """One row per sudden drop or worse agent version. Materializing undoes harmful changes, and posts the alerts."""
+    """One row per sudden drop, worse agent version or harmful advice. Materializing undoes harm, and posts alerts."""
     with loop.open(context) as store:
         holding = raise_alerts(store, store.settings)
         return Result(metadata={**OutputTable("alerts").whole(store), "holding": len(holding)})

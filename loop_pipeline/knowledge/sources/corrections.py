@@ -10,6 +10,7 @@ from loop_pipeline.knowledge.sharing.claims import held_claim, private_claim
 from loop_pipeline.knowledge.sharing.wordings import FRAME, Wording, confirms
 from loop_pipeline.knowledge.sources.answers import question_in
 from loop_pipeline.knowledge.statements import Statement
+from loop_pipeline.runs.events import Event
 from loop_pipeline.runs.objections import correction_in
 from loop_pipeline.text import dialogue, wording
 from loop_pipeline.text.comparison import numbers
@@ -26,8 +27,23 @@ class Corrections:
     def read(self, turn: TurnInContext, found: list[Statement], taught: list[Claim]) -> list[Claim]:
         """The user's own claim, and the one that waits for an operator. `taught` came of the wrong answer."""
         wrong = turn.objects_to
-        if not wrong or not (correction := _correction(wrong, turn, found)):
+        if not wrong or not (correction := _correction(wrong, turn, turn.turn.question, found)):
             return []
+        return self._claims(correction, wrong, turn, taught)
+
+    def read_comments(self, turn: TurnInContext, taught: list[Claim]) -> list[Claim]:
+        """A correction typed with a thumb down. Of someone who only rated the turn, it waits for an operator."""
+        made = []
+        for thumb in turn.turn.of("feedback") if turn.accepted is False else ():
+            comment = replace(thumb, content=thumb.metadata.get("comment", ""))
+            correction = _correction(turn, turn, comment, []) if thumb.content.strip().lower() != "positive" else None
+            if correction and _is_to_the_point(correction.text, turn):
+                is_own = thumb.user_id in ("", turn.user_id)
+                rater = turn if is_own else replace(turn, user_id=thumb.user_id)
+                made += [each for each in self._claims(correction, turn, rater, taught) if is_own or not each.owner]
+        return made
+
+    def _claims(self, correction: Statement, wrong: TurnInContext, turn: TurnInContext, taught: list[Claim]) -> list[Claim]:
         own = private_claim(correction, turn.owner, turn)
         # Anyone can open any number of conversations with no user, so those are nobody's vote.
         held = held_claim(own, correction, turn, content_id(turn.user_id) if turn.user_id else "", UNCONFIRMED)
@@ -72,9 +88,14 @@ def _makes_the_mistake(text: str, mistake: Wording, right: str) -> bool:
     return is_on_the_subject and confirms(Wording("", told.text), mistake) and not repeats(told.answer, [right])
 
 
-def _correction(wrong: TurnInContext, turn: TurnInContext, found: list[Statement]) -> Statement | None:
+def _is_to_the_point(comment: str, turn: TurnInContext) -> bool:
+    """It gives a value or takes up the subject, which "too slow" does not."""
+    said = terms_of(comment)
+    return bool(said.values or said.content & terms_of(f"{turn.question} {turn.answer}").content - LIGHT_TERMS)
+
+
+def _correction(wrong: TurnInContext, turn: TurnInContext, objection: Event | None, found: list[Statement]) -> Statement | None:
     """What the user says is right, in the extractor's wording if it has one that keeps the user's numbers."""
-    objection = turn.turn.question
     if not objection or not dialogue.substance(wrong.answer):
         return None
     text, question = correction_in(objection.content, wrong.answer), question_in(wrong.question)

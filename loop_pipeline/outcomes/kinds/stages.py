@@ -1,4 +1,4 @@
-"""The stages of the asset `task_kinds`: cut each run into tasks, give each task a kind, and name each kind."""
+"""The stages of the asset `task_kinds`: cut each run into tasks, give each a kind, name the kinds, sum up each day."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -7,6 +7,7 @@ from typing import Any
 
 from loop_pipeline.engine.stage import Batch, Report, Stage
 from loop_pipeline.knowledge.visibility import UNNAMED, owner_of, witness_of
+from loop_pipeline.outcomes.daily import daily_stage
 from loop_pipeline.outcomes.kinds.assignment import assign_kinds
 from loop_pipeline.outcomes.kinds.names import write_names
 from loop_pipeline.outcomes.kinds.tasks import tasks_in
@@ -45,6 +46,7 @@ def kind_stages(store: Store, settings: Settings) -> list[Stage]:
         Stage("run_tasks", _RUNS, partial(_write_tasks, store), reading, batch_size=2_000, derived=True),
         Stage("task_kinds", _TASKS, assign, VERSION, batch_size=1_200, derived=True),
         stage_by_kind(store, settings, "kind_names", name, VERSION),
+        daily_stage(store),
     ]
 
 

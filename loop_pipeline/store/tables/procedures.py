@@ -1,4 +1,4 @@
-"""The tables of kinds of task, and of how they were done."""
+"""The tables of kinds of task, of how they were done, and of how they ended."""
 
 from loop_pipeline.store.tables.declaration import Retention, Table
 from loop_pipeline.store.tables.knowledge import WITH_ENTRY
@@ -11,4 +11,13 @@ KIND_NAMES = Table("kind_names", "kind_id", _WITH_EVENTS, sources=("unit_ids",))
 KIND_DECISIONS = Table("kind_decisions", "kind_id, decided_at")
 PROCEDURE_ROWS = Table(
     "procedure_rows", "knowledge_id", WITH_ENTRY, entry="knowledge_id", mentions=("rule_ids", "pitfall_ids")
+)
+RUN_OUTCOMES = Table(
+    "run_outcomes", "day, trace_id", Retention("events_retention_days", "ingested_at"), units=("trace_id",)
+)
+DAILY_OUTCOMES = Table(
+    "daily_outcomes",
+    "day, task_kind, model, agent_version, segment, advice_arm, outcome, ingested_on",
+    _WITH_EVENTS,
+    sources=("trace_ids",),
 )

@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Form, Response
 from fastapi.responses import RedirectResponse
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
+from loop_pipeline.errors import LoopError
 from loop_pipeline.experiments.tuning.manual import Operator
 from loop_pipeline.knowledge.curation.records import Entry
 from loop_pipeline.knowledge.statements import entry_text
@@ -20,6 +21,8 @@ _YEAR = 365 * 24 * 3600
 class SignedForm(BaseModel, str_strip_whitespace=True):
     by: str = Field("", max_length=100)
     reason: str = ""
+    shown_at: AwareDatetime | None = None
+    """When the page read the entry."""
 
     @property
     def signature(self) -> dict[str, str]:
@@ -58,6 +61,14 @@ class ConfigForm(SignedForm):
 
 
 def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
+    def refuse_if_stale(knowledge_id: str, form: SignedForm) -> None:
+        for latest in service().knowledge.decisions(knowledge_id, 1):
+            if form.shown_at and latest.decided_at > form.shown_at:
+                raise LoopError(
+                    f"Nothing was changed: {latest.by} chose to {latest.action} this entry after your page was loaded. "
+                    "Open it again to see how it stands."
+                )
+
     @routes.post("/knowledge")
     def add(form: Annotated[AddForm, Form()]) -> Response:
         text = form.text and entry_text(form.question, form.text)
@@ -65,10 +76,12 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
 
     @routes.post("/knowledge/{knowledge_id}/edit")
     def edit(knowledge_id: str, form: Annotated[EditForm, Form()]) -> Response:
+        refuse_if_stale(knowledge_id, form)
         return form.then(_page_of(service().knowledge.edit(knowledge_id, form.text, form.tag_list, **form.signature)))
 
     @routes.post("/knowledge/{knowledge_id}")
     def decide(knowledge_id: str, form: Annotated[DecisionForm, Form()]) -> Response:
+        refuse_if_stale(knowledge_id, form)
         entry = getattr(service().knowledge, form.action)(knowledge_id, **form.signature)
         return form.then("/review" if form.from_review else _page_of(entry))
 

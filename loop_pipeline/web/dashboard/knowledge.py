@@ -91,12 +91,13 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
         )
 
     @routes.get("/knowledge/new")
-    def new_entry(request: Request, question: str = "", user: str = "") -> Response:
-        return render(request, "dashboard/new_entry.html", question=question, user=user)
+    def new_entry(request: Request, question: str = "", user: str = "", tags: str = "") -> Response:
+        return render(request, "dashboard/new_entry.html", question=question, user=user, tags=tags)
 
     @routes.get("/knowledge/{knowledge_id}")
     def entry(request: Request, knowledge_id: str) -> Response:
         store = service().store
+        shown_at = store.now()
         if not (entry := read_entries(store, {knowledge_id}).get(knowledge_id)):
             cause = "There is no such entry. It may have expired, or been erased."
             return render(request, "refused.html", 404, cause=cause)
@@ -107,6 +108,7 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
             request,
             "dashboard/entry.html",
             entry=entry,
+            shown_at=shown_at,
             successor=others.get(entry.replaced_by),
             procedure=procedure,
             cited=[others[known] for known in cited if known in others],
@@ -118,8 +120,9 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
 
     @routes.get("/review")
     def review(request: Request, page: Annotated[Page, Query()] = 1) -> Response:
-        queue = service().knowledge.review(PAGE, (page - 1) * PAGE)
-        return render(request, "dashboard/review.html", queue=queue, page=page, more=queue.total > page * PAGE)
+        shown_at, queue = service().store.now(), service().knowledge.review(PAGE, (page - 1) * PAGE)
+        more = queue.total > page * PAGE
+        return render(request, "dashboard/review.html", queue=queue, page=page, more=more, shown_at=shown_at)
 
 
 def _procedures(store: Store, ids: set[str]) -> dict[str, dict[str, Any]]:

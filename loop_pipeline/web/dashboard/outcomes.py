@@ -4,13 +4,20 @@ from collections.abc import Callable
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+import orjson
+from fastapi import APIRouter, Depends, Form, Query, Request, Response
+from fastapi.responses import RedirectResponse
 
+from loop_pipeline.annotation.masked import ExampleMasker
 from loop_pipeline.experiments.alerts import EPISODE, raised_alerts
 from loop_pipeline.outcomes.comparison import compare
 from loop_pipeline.outcomes.failures import MOST_READ, failure_groups
+from loop_pipeline.outcomes.kinds.names import merge_kinds, rename_kind
+from loop_pipeline.outcomes.lift import lift
 from loop_pipeline.outcomes.rates import kind_names, outcomes
 from loop_pipeline.outcomes.totals import Grouping, RunSelection, list_runs
+from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.service import Service
 from loop_pipeline.web.dashboard.knowledge import PAGE, Page
 from loop_pipeline.web.pages import render
@@ -51,6 +58,7 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
             rows=(rows[::-1] if by == "day" else rows)[:_ROWS_SHOWN],
             row_count=len(rows),
             comparison=compare(store, by, a, b, selection) if a and b else None,
+            lift=lift(store, selection),
         )
 
     @routes.get("/dashboard/runs")
@@ -69,3 +77,29 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
             failures=failure_groups(store, selection) if explains else [],
             most_read=MOST_READ,
         )
+
+    @routes.get("/dashboard/failures.jsonl")
+    def failures_as_dataset(chosen: Chosen, description: str) -> Response:
+        groups = failure_groups(service().store, RunSelection.of(**chosen))
+        ids = [trace_id for group in groups if group.description == description for trace_id in group.trace_ids]
+        lines = (orjson.dumps(_test_case(run, description)) + b"\n" for run in load_runs(service().store, ids, imported=True))
+        return Response(b"".join(lines), headers={"Content-Disposition": "attachment"}, media_type="application/jsonl")
+
+    @routes.post("/dashboard/kinds/{kind_id}/rename")
+    def rename(kind_id: str, name: Annotated[str, Form()] = "") -> Response:
+        return _runs_of(rename_kind(service().store, kind_id, name).kind_id)
+
+    @routes.post("/dashboard/kinds/{kind_id}/merge")
+    def merge(kind_id: str, into: Annotated[str, Form()] = "") -> Response:
+        return _runs_of(merge_kinds(service().store, kind_id, into).kind_id)
+
+
+def _runs_of(kind_id: str) -> Response:
+    return RedirectResponse(f"/dashboard/runs?{urlencode({'task': kind_id})}", 303)
+
+
+def _test_case(run: Run, failure: str) -> dict[str, Any]:
+    """What the agent was given, masked, on which to try its next version."""
+    masker = ExampleMasker(run.trajectory)
+    messages = [message | {"content": masker.text(message["content"])} for message in run.trajectory.opening]
+    return {"trace_id": run.unit_id, "messages": messages, "tools": masker.schema(run.tools), "failure": failure}

@@ -1,0 +1,65 @@
+"""The stage that keeps sums of each day's runs, so that reports cost the same however many runs there are."""
+
+from datetime import date
+from functools import partial
+
+from loop_pipeline.engine.stage import Batch, Report, Stage
+from loop_pipeline.store import Store
+from loop_pipeline.store.sql import compose
+from loop_pipeline.store.tables.procedures import RUN_OUTCOMES
+
+SUMS = """
+SELECT day, task_kind, model, agent_version, segment, advice_arm, outcome, toDate(ingested_at) AS ingested_on,
+    count() AS run_count, sum(steps) AS step_sum, sum(pow(steps, 2)) AS step_squares, sum(errors) AS error_sum,
+    count(seconds) AS timed_runs, sum(seconds) AS second_sum, sum(input_tokens) AS input_sum,
+    sum(output_tokens) AS output_sum, count(cost) AS costed_runs, sum(ifNull(cost, 0)) AS cost_sum,
+    sum(pow(ifNull(cost, 0), 2)) AS cost_squares, sum(is_metered) AS metered_runs, sumForEach(tokens) AS token_sums,
+    sumForEach(arrayFlatten(arrayMap(a -> arrayMap(b -> a * b, tokens), tokens))) AS token_products,
+    min(started_at) AS earliest, groupArray(trace_id) AS trace_ids, max(ingested_at) AS renewed_at
+FROM (
+    SELECT *, cost IS NULL AND input_tokens IS NOT NULL AND output_tokens IS NOT NULL AS is_metered,
+        least(ifNull(cached_tokens, 0), ifNull(input_tokens, 0)) AS cached,
+        CAST(if(is_metered, [toUInt64(input_tokens - cached), cached, output_tokens], [0, 0, 0]), 'Array(Float64)')
+            AS tokens
+    FROM run_outcomes FINAL WHERE is_current AND $conditions
+)
+GROUP BY day, task_kind, model, agent_version, segment, advice_arm, outcome, ingested_on
+"""
+"""Rows of `daily_outcomes`, worked out from the runs that meet some conditions."""
+
+_INPUT = """
+SELECT trace_id AS unit_id, cityHash64(revision) AS item, toDate(started_at) AS day, stored_at FROM run_rows FINAL
+UNION ALL
+SELECT unit_id, cityHash64(kind_id, is_member, revision), toDate(occurred_at), stored_at FROM kind_members FINAL
+"""
+_RUNS = """
+SELECT toDate(started_at) AS day, trace_id, true AS is_current, started_at, task_kind, model, agent_version, segment,
+    advice_arm, outcome, steps, errors, input_tokens, output_tokens, cached_tokens, cost, seconds, ingested_at
+FROM run_rows FINAL
+LEFT JOIN (
+    SELECT unit_id AS trace_id, toString(argMax(kind_id, revision)) AS task_kind FROM kind_members FINAL
+    WHERE is_member AND number = 0 AND unit_id IN units GROUP BY unit_id
+) AS kinds USING trace_id
+WHERE trace_id IN units
+"""
+_STORED = "SELECT day, trace_id, max(ingested_at) AS ingested_at FROM run_outcomes WHERE trace_id IN units GROUP BY ALL"
+_OF_DAYS = compose(SUMS, conditions=f"day IN {{days:Array(Date)}} AND {RUN_OUTCOMES.remembered}")
+
+
+def daily_stage(store: Store) -> Stage:
+    return Stage("daily_outcomes", _INPUT, partial(_write, store), batch_size=20_000, derived=True)
+
+
+def sum_days(store: Store, days: set[date]) -> None:
+    """In one insert, which takes the place of all that these days had."""
+    revision = store.now()
+    rows = [*store.query(_OF_DAYS, days=sorted(days)), *({"day": day, "renewed_at": revision} for day in days)]
+    store.insert("daily_outcomes", (row | {"revision": revision} for row in rows))
+
+
+def _write(store: Store, batch: Batch) -> Report:
+    stored, runs = store.query(_STORED, units=batch.unit_ids), store.query(_RUNS, units=batch.unit_ids)
+    rows = {(row["day"], row["trace_id"]): row for row in (*stored, *runs)}
+    store.insert("run_outcomes", (row | {"revision": batch.revision} for row in rows.values()))
+    sum_days(store, {day for day, _ in rows})
+    return Report()
