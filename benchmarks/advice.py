@@ -1,7 +1,7 @@
 """Does `advise` name just the changes that a new task needs, and do the kinds of task match the true ones?
 
-    python -m benchmarks.advice          # the reported splits
-    python -m benchmarks.advice --fit    # the weights of the score, from the other splits
+python -m benchmarks.advice          # the reported splits
+python -m benchmarks.advice --fit    # the weights of the score, from the other splits
 """
 
 import argparse
@@ -63,11 +63,17 @@ def request_of(run: Log) -> str:
     return "\n".join(said)
 
 
-def workbench_fold(known: Iterable[int], asked: Iterable[int], unseen_kinds: Callable[[str], bool] | None = None) -> Fold:
+def workbench_fold(
+    known: Iterable[int], asked: Iterable[int], unseen_kinds: Callable[[str], bool] | None = None
+) -> Fold:
     allowed: dict[str, set[str]] = {}
     for task in workbench.tasks():
         allowed.setdefault(task.kind, set()).update(name for name, _ in task.expected)
-    runs = [run for run in workbench.runs_of(known) if not (unseen_kinds and unseen_kinds(run["task_id"].rpartition("-")[0]))]
+    runs = [
+        run
+        for run in workbench.runs_of(known)
+        if not (unseen_kinds and unseen_kinds(run["task_id"].rpartition("-")[0]))
+    ]
     tasks = workbench.tasks(asked)
     return runs, [Question(t.query, frozenset(dict(t.expected)), frozenset(allowed[t.kind])) for t in tasks]
 
@@ -81,7 +87,9 @@ def agentdojo_folds(half: int) -> Iterator[Fold]:
         for task_id in fold:
             own = [run for run in runs if run["task_id"] == task_id]
             if changes := [called(run) for run in own if run["reward"]]:
-                questions.append(Question(request_of(own[0]), frozenset.intersection(*changes), frozenset.union(*changes)))
+                questions.append(
+                    Question(request_of(own[0]), frozenset.intersection(*changes), frozenset.union(*changes))
+                )
         yield [run for run in runs if run["task_id"] not in fold], questions
 
 
@@ -90,7 +98,9 @@ def airline_folds(half: int) -> Iterator[Fold]:
     runs = [{"task_id": row["task_id"], "messages": row["traj"], "reward": row["reward"]} for row in rows]
     needs = [changing(action["name"] for action in row["info"]["task"]["actions"]) for row in rows]
     for fold in (half, half + 2):
-        questions = [Question(request_of(r), n, n) for r, n in zip(runs, needs, strict=True) if r["task_id"] % 4 == fold]
+        questions = [
+            Question(request_of(r), n, n) for r, n in zip(runs, needs, strict=True) if r["task_id"] % 4 == fold
+        ]
         yield [run for run in runs if run["task_id"] % 4 != fold], questions
 
 
@@ -125,7 +135,9 @@ def measure(name: str, folds: Iterable[Fold]) -> None:
         with learned(runs):
             loop = Loop()
             methods = {f"the nearest success from a cosine of {c}": nearest_success(runs, c) for c in (0, 0.3, 0.5)}
-            methods["advise"] = lambda text, loop=loop: changing(t for p in loop.advise(text).procedures for t in p.tools)
+            methods["advise"] = lambda text, loop=loop: changing(
+                t for p in loop.advise(text).procedures for t in p.tools
+            )
             for method, advised in methods.items():
                 results.setdefault(method, []).extend((advised(each.request), each) for each in questions)
             answered += [bool(loop.advise(query).text) for query in unrelated]
@@ -150,7 +162,10 @@ def measure_kinds() -> None:
             found = store.column("SELECT task_kind FROM runs ORDER BY trace_id")
         print(f"Kinds in {loads} loads: {len(set(found))}, AMI {adjusted_mutual_info_score(truth, found):.3f}")
     vectors = TfidfVectorizer().fit_transform(map(request_of, runs)).toarray()
-    clusterings = (AgglomerativeClustering(None, metric="cosine", linkage="average", distance_threshold=d / 20) for d in range(10, 19))
+    clusterings = (
+        AgglomerativeClustering(None, metric="cosine", linkage="average", distance_threshold=d / 20)
+        for d in range(10, 19)
+    )
     best = max(adjusted_mutual_info_score(truth, each.fit_predict(vectors)) for each in clusterings)
     print(f"Requests by TF-IDF, at the best threshold: AMI {best:.3f}")
 

@@ -1,5 +1,7 @@
 """A plain tool loop, for any model behind an OpenAI-style API. Ollama has one at `/v1`."""
 
+import csv
+import io
 import json
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -77,8 +79,13 @@ def _call_in(message: Any) -> workbench.Call | None:
 
 
 def _as_text(result: Any) -> str:
+    """Records as CSV, which takes half the tokens of JSON."""
     if isinstance(result, str):
         return result
-    if isinstance(result, list) and result and isinstance(result[0], dict):
-        result = [{key: value for key, value in row.items() if key not in _NOT_SHOWN} for row in result[:_MOST_ROWS]]
-    return json.dumps(result)
+    if not (isinstance(result, list) and result and isinstance(result[0], dict)):
+        return json.dumps(result)
+    columns = [name for name in result[0] if name not in _NOT_SHOWN]
+    table = csv.DictWriter(text := io.StringIO(), columns, extrasaction="ignore", lineterminator="\n")
+    table.writeheader()
+    table.writerows(result[:_MOST_ROWS])
+    return text.getvalue().strip()

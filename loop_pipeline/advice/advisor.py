@@ -251,6 +251,7 @@ def _example_lines(procedure: LearnedProcedure, run: CleanRun, example: Example,
         *call_lines(example),
         say.invented if example.invented else say.own,
         *source_lines(example, say),
+        *(say.each.format(tool) for tool in example.tools if tool in procedure.repeated),
         *map(say.confirm.format, dict.fromkeys(call.tool for call in run.calls if call.confirmed)),
         *([say.idle.format(len(procedure.idle))] if procedure.idle else []),
     ]

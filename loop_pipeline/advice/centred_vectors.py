@@ -12,9 +12,9 @@ from loop_pipeline.text.terms import terms
 _WORD = re.compile(r"[々一-鿿]{1,12}|[ァ-ヺー]{2,20}|[^\W\d_々一-鿿ぁ-ヿ]{3,30}")
 _MOST_KEPT = 50_000
 # Model-written, and about nothing in common. Their mean is what a model gives to any text, and is taken off.
-_ANYTHING = """Help something like know river name water plants balcony choir rehearses old library bread rise warm kitchen
-need paint fence before winter tell story lighthouse keeper neighbour collects stamps fossils explain volcanoes form
-want teach puppy new trick draw map museum garden chess harder learn violin
+_ANYTHING = """Help something like know river name water plants balcony choir rehearses old library bread rise warm
+kitchen need paint fence before winter tell story lighthouse keeper neighbour collects stamps fossils explain
+volcanoes form want teach puppy new trick draw map museum garden chess harder learn violin
 庭 桜 咲 写真 撮 冷蔵庫 野菜 作 図書館 歴史 本 探 ピアノ 練習方法 教"""
 
 

@@ -44,8 +44,11 @@ class Chooser:
         self._verbs, self._procedures = verbs, experience.procedures
         only_look = {each.kind_id for each in self._procedures if not each.changes}
         votes: dict[tuple[str, str], Counter[tuple[str, ...]]] = {}
+        solved = {sample.task.request for sample in experience.samples if sample.task.outcome == "success"}
         for sample in experience.samples:
             task, counted = sample.task, votes.setdefault((sample.kind_id, sample.task.request), Counter())
+            if task.outcome == "failure" and task.request in solved:
+                continue
             if task.changes or (sample.kind_id in only_look and task.outcome != "failure"):
                 counted[task.changes] += _VOTE[task.outcome]
         self._rows, self._votes = {key: row for row, key in enumerate(votes)}, list(votes.values())

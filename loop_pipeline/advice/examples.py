@@ -12,6 +12,7 @@ from loop_pipeline.outcomes.kinds.model import TaskCall
 from loop_pipeline.outcomes.kinds.origins import fold
 from loop_pipeline.outcomes.kinds.words import ATOM, GAP, WORD, SharedWords, is_unspaced, join_gaps
 from loop_pipeline.runs.values import fields
+from loop_pipeline.text.terms import terms
 
 _LONGEST_REQUEST, _MOST_INVENTED_WORDS = 300, 4
 _NAMES = "maren", "holt", "tobin", "vale", "linnea", "frost", "orin", "birch"
@@ -47,7 +48,8 @@ def own_example(run: CleanRun) -> Example:
 def shared_example(run: CleanRun, shared: SharedWords, wording: Callable[[str], list[str]]) -> Example:
     """`wording` gives the words of a request, with a gap for each that is not shared."""
     values = _StandIns(shared)
-    calls = _calls(run, values.arguments_of, lambda call: values.of("", call.excerpt))
+    for _ in range(2):  # a name that a later call has to replace is then replaced in the earlier ones too
+        calls = _calls(run, values.arguments_of, lambda call: values.of("", call.excerpt))
     request = _cut(run.sample.task.request)
     kept = iter(wording(request))
     used = {word for call in run.calls for _, value in fields(call.arguments) for word in WORD.findall(fold(value))}
@@ -57,7 +59,7 @@ def shared_example(run: CleanRun, shared: SharedWords, wording: Callable[[str], 
         stem = re.sub(r"['’]s$", "", word[0])
         if fold(stem) in values.invented:
             return _in_case_of(stem, values.invented[fold(stem)]) + word[0][len(stem) :]
-        return word[0] if fold(stem) in used and shared.has_word(stem) else in_common
+        return word[0] if (fold(stem) in used or not terms(stem)) and shared.has_word(stem) else in_common
 
     return Example(request=join_gaps(WORD.sub(shown, request)), calls=calls, invented=True)
 

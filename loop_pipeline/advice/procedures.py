@@ -61,6 +61,12 @@ class LearnedProcedure:
         return self.runs[0].sample.task.outcome == "success"
 
     @cached_property
+    def repeated(self) -> set[str]:
+        """The tools with which some run changed several records."""
+        counts = (Counter(call.tool for call in run.calls if call.changes and not call.command) for run in self.runs)
+        return {tool for each in counts for tool, times in each.items() if times > 1}
+
+    @cached_property
     def typical(self) -> list[CleanRun]:
         """The runs, first those that guess least and take the commonest steps."""
         steps = {run: tuple(dict.fromkeys(call.action for call in run.calls)) for run in self.runs}

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,12 +73,9 @@ def call_lines(example: Example) -> list[str]:
 
 
 def source_lines(example: Example, say: Templates) -> list[str]:
-    """Where each argument comes from, and which calls repeat."""
+    """Where each argument comes from."""
     sources = {name: example.calls[number - 1].name for call in example.calls for name, number in call.sources.items()}
-    repeated = [
-        name for name, times in Counter(call.name for call in example.calls if call.sources).items() if times > 1
-    ]
-    return [*(say.take.format(*pair) for pair in sources.items()), *map(say.each.format, repeated)]
+    return [say.take.format(*pair) for pair in sources.items()]
 
 
 def _call(call: ExampleCall) -> str:

@@ -20,13 +20,19 @@ class VerbCheck:
 
     def allows(self, request: str, verbs: Sequence[str], past: Sequence[str]) -> bool:
         """`verbs` are those of a procedure's changes, and `past` the requests that rightly led to them."""
-        return not (self.rules_out(request, verbs, past) or self._lacks(request, verbs, past) or self._asks_otherwise(request, verbs, past))
+        return not (
+            self.rules_out(request, verbs, past)
+            or self._lacks(request, verbs, past)
+            or self._asks_otherwise(request, verbs, past)
+        )
 
     def rules_out(self, request: str, verbs: Sequence[str], past: Sequence[str]) -> bool:
         """A negated clause is what names one of the verbs, unless that was so in all the past requests too."""
         if not wording.RULES_OUT.search(request):
             return False
-        return bool((self._denied(request, verbs) & ~np.all([self._denied(each, verbs) for each in past], axis=0)).any())
+        return bool(
+            (self._denied(request, verbs) & ~np.all([self._denied(each, verbs) for each in past], axis=0)).any()
+        )
 
     def _lacks(self, request: str, verbs: Sequence[str], past: Sequence[str]) -> bool:
         """Every past request named a verb, and this one has no word that comes near it."""

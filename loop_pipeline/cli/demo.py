@@ -9,6 +9,8 @@ from pathlib import Path
 from rich.padding import Padding
 
 from loop_pipeline.cli.app import JsonFlag, app, err, out, print_json
+from loop_pipeline.cli.outcomes import print_comparison, print_outcomes
+from loop_pipeline.settings import Settings
 
 HOME = Path(".loop-demo")
 
@@ -31,11 +33,17 @@ def demo(as_json: JsonFlag = False) -> None:
         for entry in [entry for entry in result.knowledge if entry["source_type"] == kind][-2:]:
             _line(f"{kind} ({count})", entry["text"])
 
-    _title("The top hit, before and after people corrected the agent")
+    _title("One team's agent (LOOP_DEFAULT_USER) finds all at once. The top hit, before and after a correction")
     for comparison in result.comparisons:
         _line("query", comparison.query)
         _line("  before", comparison.before or "(nothing)", "red")
         _line("  after", comparison.after or "(nothing)", "green")
+
+    _title("Between users, only what three of them were told is shared")
+    for each in result.sharing:
+        _line("query", each.query)
+        _line("  its user", each.for_its_user or "(nothing)")
+        _line("  another user", each.for_another or "(nothing)")
 
     _title("The advice for a new task, before and after the logs of tasks like it")
     _line("task", result.task.query)
@@ -54,7 +62,12 @@ def demo(as_json: JsonFlag = False) -> None:
         names = [path.name for path in map(Path, result.dataset_files) if path.parent == folder]
         out.print(Padding(f"{folder}/  {' '.join(names)}", (0, 2), expand=False))
 
-    _title("See it in the Dagster UI, the dashboard and the editor")
+    _title("The outcomes of a simulated agent, which fails less often when it is advised")
+    print_outcomes("task", result.outcomes)
+    out.print()
+    print_comparison(result.lift, "Advised runs against held-out ones")
+
+    _title(f"To see this page at http://127.0.0.1:{Settings().port}/dashboard, with the editor and Dagster, run")
     command = Path(sys.executable).with_name("loop")
     out.print(
         f"  LOOP_HOME={HOME} {'loop' if shutil.which('loop') == str(command) else shlex.quote(str(command))} up",

@@ -39,12 +39,12 @@ def outcomes(
     """Show the success rate, usage and cost of each group of runs."""
     if compare:
         found = open_service().compare(by, *compare, since, until)
-        print_json(found) if as_json else _print_comparison(found, f"{compare[1]} against {compare[0]}")
+        print_json(found) if as_json else print_comparison(found, f"{compare[1]} against {compare[0]}")
         raise typer.Exit(found.verdict == "worse")
     rows = open_service().outcomes(by, since, until)
     if as_json:
         return print_json(rows)
-    return print_table(_row(by, row) for row in rows) if rows else out.print("No runs. Load some, then `loop run`.")
+    return print_outcomes(by, rows) if rows else out.print("No runs. Load some, then `loop run`.")
 
 
 @app.command()
@@ -55,7 +55,11 @@ def lift(since: Since = None, until: Until = None, as_json: JsonFlag = False) ->
         return print_json(found)
     if not found.kinds:
         return out.print("Too early to tell: no run has asked for advice with its trace_id.")
-    return _print_comparison(found, "Advised runs against held-out ones")
+    return print_comparison(found, "Advised runs against held-out ones")
+
+
+def print_outcomes(by: str, rows: "list[GroupOutcomes]") -> None:
+    print_table(_row(by, row) for row in rows)
 
 
 def _row(by: str, row: "GroupOutcomes") -> dict[str, Any]:
@@ -73,7 +77,7 @@ def _row(by: str, row: "GroupOutcomes") -> dict[str, Any]:
     }
 
 
-def _print_comparison(found: "OutcomeComparison", title: str) -> None:
+def print_comparison(found: "OutcomeComparison", title: str) -> None:
     out.print(printable(f"{title}: {found.verdict}."), style="bold")
     print_table([_difference("all", found), *(_difference(kind.name or "(none)", kind) for kind in found.kinds)])
     if found.runs_left_out:

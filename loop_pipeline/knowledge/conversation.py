@@ -98,6 +98,7 @@ class Conversation:
     def _add(self, turn: Turn) -> None:
         run, before = self.run, self.turns[-1] if self.turns else None
         user_id = (turn.question and turn.question.user_id) or (before.user_id if before else "") or run.user_id
+        user_id = user_id or self.settings.default_user
         this = TurnInContext(
             turn,
             position=len(self.turns),

@@ -155,6 +155,8 @@ def _selected(store: Store, selection: RunSelection, started: str) -> tuple[str,
         conditions[name] = f"{started} {by_time} {at} AND day {by_day} toDate({at})"
     given, prices = selection.model_dump(exclude_none=True), store.settings.prices
     params = {f"the_{name}": value for name, value in given.items()}
-    per_million = ([each.input, each.input if each.cached is None else each.cached, each.output] for each in prices.values())
+    per_million = (
+        [each.input, each.input if each.cached is None else each.cached, each.output] for each in prices.values()
+    )
     params |= {"models": list(prices), "prices": [[price / 1e6 for price in each] for each in per_million]}
     return " AND ".join(conditions[name] for name in given) or "true", params

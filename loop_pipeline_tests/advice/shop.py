@@ -1,9 +1,11 @@
 """Model-written conversations of a shop's agent, and ways to learn from them."""
 
-from loop_pipeline.advice.procedures.stages import procedure_stages
+from loop_pipeline.advice.entries import procedure_stages
 from loop_pipeline.engine.runner import LIVE, run_stage
 from loop_pipeline.engine.stage import Report
 from loop_pipeline.ingest.live.intake import log_events
+from loop_pipeline.outcomes.kinds.stages import kind_stages
+from loop_pipeline.runs.stored import run_stages
 from loop_pipeline_tests.knowledge.conversations import talk, tool
 
 PROMPT = """You are the agent of a shop. The time is {n}:00.
@@ -59,12 +61,13 @@ def moving(n, reward=1):
     return visit(n, MOVE[n % 3], *identify(n), *move(n), reward=reward)
 
 
-def learn(store, *conversations, scope=LIVE, chat=None):
+def learn(store, *conversations, scope=LIVE):
     if events := [event for conversation in conversations for event in conversation]:
         log_events(store, store.settings, events)
     report = Report()
-    for stage in procedure_stages(store, store.settings, chat):
-        report.add(run_stage(store, stage, scope))
+    for stages in (run_stages, kind_stages, procedure_stages):
+        for stage in stages(store, store.settings):
+            report.add(run_stage(store, stage, scope))
     assert not report.counts["set_aside"], store.column("SELECT error FROM ledger WHERE error != ''")
     return report.counts
 

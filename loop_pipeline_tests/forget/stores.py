@@ -1,11 +1,12 @@
 """Fills a store, and scans it."""
 
-from loop_pipeline.advice.procedures import stages as procedures
+from loop_pipeline.advice.entries import procedure_stages
 from loop_pipeline.annotation import stages as trajectory_stages
 from loop_pipeline.annotation.imports import import_records
 from loop_pipeline.datasets import stages as dataset_stages
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.experiments import metrics
+from loop_pipeline.outcomes.kinds.stages import kind_stages
 from loop_pipeline.runs.stored import run_stages
 from loop_pipeline.search import stages as retrieval_stages
 from loop_pipeline_tests.knowledge.conversations import learn
@@ -15,7 +16,8 @@ def run_all(store):
     learn(store)
     for stages in (
         run_stages,
-        procedures.procedure_stages,
+        kind_stages,
+        procedure_stages,
         retrieval_stages.embedding_stages,
         metrics.stages,
         retrieval_stages.learning_stages,

@@ -14,8 +14,15 @@ from loop_pipeline.store import Store, fence
 from loop_pipeline_tests.forget.stores import correct, files_holding, holding, run_all
 from loop_pipeline_tests.knowledge.conversations import feedback, retrieval, talk, tool
 
-WRITTEN_BY_STAGES = ["knowledge_units", "knowledge_claims", "knowledge_entries", "ledger", "call_sequences"]
-WRITTEN_BY_STAGES += ["task_runs", "procedure_rows", "embedded_chunks", "metric_rows", "trajectory_rows"]
+WRITTEN_BY_STAGES = ["knowledge_units", "knowledge_claims", "knowledge_entries", "ledger", "kind_members"]
+WRITTEN_BY_STAGES += [
+    "run_tasks",
+    "daily_outcomes",
+    "procedure_rows",
+    "embedded_chunks",
+    "metric_rows",
+    "trajectory_rows",
+]
 WRITTEN_BY_STAGES += ["corrected_rows", "dataset_parts"]
 FISH = ["anchovy", "bream", "carp", "dace", "eel", "flounder", "gudgeon", "halibut", "ide", "jack", "koi", "ling"]
 FISH += ["mullet", "nase", "opah"]
@@ -61,7 +68,7 @@ def test_one_forget_is_enough_at_seeded_points_of_a_run(store, settings, overtak
     Service(settings).search("allergic", user_id="staying-user", mode="keyword")
     for table, name in points.items():
         assert (holding(store, *marks(name)), files_holding(settings, *marks(name))) == (set(), set()), table
-    assert holding(store, *marks("staying")) >= {"knowledge_entries", "entry_vectors", "task_runs", "dataset_parts"}
+    assert holding(store, *marks("staying")) >= {"knowledge_entries", "entry_vectors", "run_tasks", "dataset_parts"}
     assert files_holding(settings, *marks("staying")) == {"datasets", "dataset-shards", "indexes"}
     assert store.column("SELECT successes FROM procedures") == [2]
 

@@ -39,6 +39,35 @@ def answers(loop, user):
     return sorted(hit.text.splitlines()[-1].removeprefix("A: ") for hit in hits)
 
 
+def test_approving_a_correction_spares_the_other_entries_that_the_search_found(store, loop):
+    others = ["The production database uses port 5432.", "Backups of staging run at 02:00.", "Staging has 5432 users."]
+    ids = [loop.knowledge.add(text).knowledge_id for text in [*others, "The staging database uses port 5432."]]
+    said = "The staging database uses port 5432.", "No, it is 6432.", "Noted."
+    events = talk("c", "Which port does the staging database use?", retrieval(*ids), *said, user_id="ann")
+    learn(store, [event | {"timestamp": store.now()} for event in events])
+    (item,) = (each for each in loop.knowledge.review().items if each.kind == "correction")
+    loop.knowledge.approve(item.entry.knowledge_id)
+    assert [loop.knowledge.get(known).status for known in ids] == ["current", "current", "current", "replaced"]
+
+
+@pytest.mark.parametrize(
+    ("rater", "comment", "found_by_ann", "waiting"),
+    [
+        ("ann", "It moved to 6432.", "It moved to 6432.", 1),
+        ("bo", "It moved to 6432.", OLD, 1),
+        ("ann", "Far too slow!", OLD, 0),
+    ],
+)
+def test_a_correction_in_a_thumbs_comment_reaches_review(store, loop, rater, comment, found_by_ann, waiting):
+    learn(store, TAUGHT, talk("t", PORT, OLD, day=2, user_id="ann"))
+    loop.feedback("t", "1", "negative", user_id=rater, comment=comment)
+    learn(store)
+    assert [answers(loop, user) for user in ("ann", "bo")] == [[found_by_ann], [OLD]]
+    assert [(item.entry.text, item.users) for item in loop.knowledge.review().items] == [
+        (f"Q: {PORT}\nA: {comment}", 1)
+    ] * waiting
+
+
 @pytest.fixture
 def two_agree(monkeypatch):
     monkeypatch.setenv("LOOP_AGREEING_USERS", "2")

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from itertools import count
 
 from loop_pipeline.engine.runner import run_stage
+from loop_pipeline.outcomes.daily import daily_stage
+from loop_pipeline.outcomes.kinds.stages import kind_stages
 from loop_pipeline.runs.stored import run_stages
 
 DAY = datetime(2025, 3, 1, tzinfo=UTC)
@@ -23,11 +25,15 @@ def conversation(*calls, trace_id=None, request="Please cancel my order.", **fie
 
 
 def read_runs(store):
-    for stage in run_stages(store, store.settings):
+    for stage in (*run_stages(store, store.settings), *kind_stages(store, store.settings)):
         assert not run_stage(store, stage).counts["set_aside"]
 
 
 def add_rows(store, success=0, failure=0, unknown=0, kind="", **columns):
     labels = ["success"] * success + ["failure"] * failure + ["unknown"] * unknown
     shared = {"started_at": DAY, "ingested_at": store.now(), "steps": 2} | columns
-    store.insert("run_rows", [{"trace_id": f"r{next(_numbers)}", "outcome": label} | shared for label in labels])
+    rows = [{"trace_id": f"r{next(_numbers)}", "outcome": label} | shared for label in labels]
+    member = {"kind_id": kind, "is_member": True, "renewed_at": store.now()}
+    store.insert("run_rows", rows)
+    store.insert("kind_members", [member | {"unit_id": row["trace_id"]} for row in rows if kind])
+    assert not run_stage(store, daily_stage(store)).counts["set_aside"]

@@ -12,12 +12,12 @@ import pytest
 from openai.types.chat import ChatCompletionMessage
 
 from loop_pipeline import InvalidInput, Loop, LoopError, Outage
-from loop_pipeline.advice.procedures.stages import procedure_stages
 from loop_pipeline.demo import SAMPLE
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.knowledge.stages import stages as knowledge_stages
 from loop_pipeline.search.stages import embedding_stages
 from loop_pipeline.store.embedded.engine import Engine, free_port
+from loop_pipeline_tests.advice import shop
 
 HELLO = {"trace_id": "t", "event_type": "user_input", "content": "こんにちは"}
 EXAMPLE = Path(__file__).parents[2] / "examples" / "orchestrator.py"
@@ -60,7 +60,8 @@ def test_advice_and_memories_are_the_same_over_http_and_advice_is_logged(url, st
     local, remote = Loop(), Loop(url=url)
     local.log(map(json.loads, (SAMPLE / "tasks.jsonl").read_text().splitlines()))
     local.log([HELLO | {"user_id": "u", "content": "Remember that I'm allergic to peanuts."}])
-    for stage in knowledge_stages(store, settings) + procedure_stages(store, settings):
+    shop.learn(store)
+    for stage in knowledge_stages(store, settings):
         run_stage(store, stage)
 
     advice = remote.advise("The disk of our database is full.", trace_id="new", turn_id=1)

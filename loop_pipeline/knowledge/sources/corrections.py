@@ -43,7 +43,9 @@ class Corrections:
                 made += [each for each in self._claims(correction, turn, rater, taught) if is_own or not each.owner]
         return made
 
-    def _claims(self, correction: Statement, wrong: TurnInContext, turn: TurnInContext, taught: list[Claim]) -> list[Claim]:
+    def _claims(
+        self, correction: Statement, wrong: TurnInContext, turn: TurnInContext, taught: list[Claim]
+    ) -> list[Claim]:
         own = private_claim(correction, turn.owner, turn)
         # Anyone can open any number of conversations with no user, so those are nobody's vote.
         held = held_claim(own, correction, turn, content_id(turn.user_id) if turn.user_id else "", UNCONFIRMED)
@@ -94,7 +96,9 @@ def _is_to_the_point(comment: str, turn: TurnInContext) -> bool:
     return bool(said.values or said.content & terms_of(f"{turn.question} {turn.answer}").content - LIGHT_TERMS)
 
 
-def _correction(wrong: TurnInContext, turn: TurnInContext, objection: Event | None, found: list[Statement]) -> Statement | None:
+def _correction(
+    wrong: TurnInContext, turn: TurnInContext, objection: Event | None, found: list[Statement]
+) -> Statement | None:
     """What the user says is right, in the extractor's wording if it has one that keeps the user's numbers."""
     if not objection or not dialogue.substance(wrong.answer):
         return None

@@ -1,5 +1,6 @@
 """Follows each argument of a call back to the request or to an earlier result."""
 
+import csv
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +12,7 @@ from loop_pipeline.runs.values import fields, is_code, parse
 _LONGEST_RESULT = 50_000  # characters in which a value is looked for
 _LONGEST_FIELD, _MOST_FIELDS, _MOST_RECORDS = 60, 4, 2
 _LISTED_FIELD = re.compile(r"(?m)^[ -]*([\w.]{1,40}): +['\"]?(.{1,200}?)['\"]?$")  # as in YAML
+_HEADER = re.compile(r"\w+ ?([,\t|])(?: ?\w+ ?\1)* ?\w+")
 _PROSE = re.compile(r"(?:\S+ ){5}|[。，、]")
 
 
@@ -30,7 +32,7 @@ class ResultValues:
 
     def __init__(self, call: ToolCall) -> None:
         content = "" if call.failed or call.command else call.result.content
-        self._result = parse(content)
+        self._result = _table_in(content) or parse(content)
         pairs = list(fields(self._result))
         if isinstance(self._result, str) and len(listed := _LISTED_FIELD.findall(content[:_LONGEST_RESULT])) > 1:
             pairs += listed
@@ -77,6 +79,15 @@ def _holds(result: ResultValues, kind: str, name: str, text: str) -> bool:
     if kind == "result":
         return text in result.fields and (len(text) > 2 or is_code(text, name))
     return len(text) > 4 and not (text.isascii() and text.isalpha()) and mentions(result.prose, text)
+
+
+def _table_in(text: str) -> list[dict[str, str]]:
+    """The rows of a result in CSV, TSV or Markdown, whose first line names the columns."""
+    lines = [line.strip("| ") for line in text[:_LONGEST_RESULT].splitlines() if line.strip("|-: ")]
+    if not lines or not (header := _HEADER.fullmatch(lines[0])):
+        return []
+    names, *rows = ([cell.strip() for cell in next(csv.reader([line], delimiter=header[1]))] for line in lines)
+    return [dict(zip(names, row, strict=True)) for row in rows if len(row) == len(names)]
 
 
 def _id_keys(result: Any) -> Iterator[tuple[str, str]]:

@@ -82,7 +82,9 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
     def failures_as_dataset(chosen: Chosen, description: str) -> Response:
         groups = failure_groups(service().store, RunSelection.of(**chosen))
         ids = [trace_id for group in groups if group.description == description for trace_id in group.trace_ids]
-        lines = (orjson.dumps(_test_case(run, description)) + b"\n" for run in load_runs(service().store, ids, imported=True))
+        lines = (
+            orjson.dumps(_test_case(run, description)) + b"\n" for run in load_runs(service().store, ids, imported=True)
+        )
         return Response(b"".join(lines), headers={"Content-Disposition": "attachment"}, media_type="application/jsonl")
 
     @routes.post("/dashboard/kinds/{kind_id}/rename")
