@@ -30,7 +30,6 @@ from loop_pipeline.store import open_store
 class Bench:
     agent: Agent
     folder: Path
-    at_once: int
 
     def play(self, arm: str, tasks: list[Task], helper: Help) -> list[dict[str, Any]]:
         """The arm's episodes of these tasks. Only those that are not saved are played."""
@@ -44,8 +43,13 @@ class Bench:
             with path.open("a") as file:
                 file.write(json.dumps(episode) + "\n")
 
-        with ThreadPoolExecutor(self.at_once) as pool:
-            list(pool.map(play_one, [task for task in tasks if task.task_id not in saved]))
+        def play_domain(domain: str) -> None:
+            for task in tasks:
+                if task.domain == domain and task.task_id not in saved:
+                    play_one(task)
+
+        with ThreadPoolExecutor() as pool:  # a thread for each domain, so that a server keeps its tools in one cache
+            list(pool.map(play_domain, {task.domain for task in tasks}))
         saved = read_episodes(path)
         return [saved[task.task_id] for task in tasks]
 
@@ -88,7 +92,6 @@ def main() -> None:
     parser.add_argument("--model", default="smollm3")
     parser.add_argument("--nth", type=int, nargs="+", default=workbench.REPORT, help="Which tasks of each kind.")
     parser.add_argument("--out", type=Path, default=Path(".benchmarks/agent"))
-    parser.add_argument("--at-once", type=int, default=4)
     parser.add_argument("--chart", type=Path, help="An SVG file to write.")
     args = parser.parse_args()
     if unknown := set(args.arms) - {"none", "nearest", "advise", "own"}:
@@ -97,7 +100,7 @@ def main() -> None:
     client = OpenAI(base_url=args.url, api_key=os.environ.get("OPENAI_API_KEY", "none"), timeout=3600)
     tasks = workbench.tasks(args.nth)
     for arm in args.arms:
-        Bench(Agent(client, args.model), args.out, args.at_once).run(arm, tasks)
+        Bench(Agent(client, args.model), args.out).run(arm, tasks)
     print_report(args.out, tasks, args.chart)
 
 

@@ -1,6 +1,6 @@
 """Scores each procedure by how likely it is to make just the changes that a request asks for."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
 
@@ -43,10 +43,10 @@ class Chooser:
     def __init__(self, experience: Experience, verbs: VerbCheck) -> None:
         self._verbs, self._procedures = verbs, experience.procedures
         only_look = {each.kind_id for each in self._procedures if not each.changes}
-        votes: dict[tuple[str, str], Counter[tuple[str, ...]]] = {}
+        votes: dict[tuple[str, str], dict[tuple[str, ...], float]] = {}
         solved = {sample.task.request for sample in experience.samples if sample.task.outcome == "success"}
         for sample in experience.samples:
-            task, counted = sample.task, votes.setdefault((sample.kind_id, sample.task.request), Counter())
+            task, counted = sample.task, votes.setdefault((sample.kind_id, sample.task.request), defaultdict(float))
             if task.outcome == "failure" and task.request in solved:
                 continue
             if task.changes or (sample.kind_id in only_look and task.outcome != "failure"):
@@ -67,7 +67,7 @@ class Chooser:
         votes: dict[tuple[str, ...], float] = defaultdict(float)
         for row in np.argsort(-similarity, kind="stable")[:_MOST_VOTERS]:
             for changes, weight in self._votes[row].items():
-                votes[changes] += similarity[row] ** 3 * weight / max(self._votes[row].total(), 1)
+                votes[changes] += similarity[row] ** 3 * weight / max(sum(self._votes[row].values()), 1)
         near = [each for each in self._procedures if nearest[each.kind_id] >= _LEAST_SIMILARITY]
         choices = [
             Choice(

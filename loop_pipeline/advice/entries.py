@@ -6,6 +6,7 @@ Each of these sums up many conversations, so each is claimed by a unit of its ow
 from collections import Counter, defaultdict
 from datetime import datetime
 from itertools import islice
+from typing import Any
 
 from loop_pipeline.advice.experience import Experience
 from loop_pipeline.advice.texts import pitfall_text, procedure_text, templates_for
@@ -43,7 +44,7 @@ def write_entries(store: Store, revision: datetime) -> Report:
     """Of all kinds, since a word that one kind's users met may complete another's evidence. It writes what differs."""
     experience = Experience.load(store)
     claims: list[Claim] = []
-    rows = []
+    rows: list[dict[str, Any]] = []
     for procedure in experience.procedures:
         samples = [run.sample for run in procedure.runs]
         owners = {sample.owner for sample in samples}

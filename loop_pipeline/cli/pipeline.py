@@ -13,7 +13,7 @@ from loop_pipeline.cli.app import JsonFlag, app, connect, err, out, print_json, 
 from loop_pipeline.settings import Settings
 
 if TYPE_CHECKING:
-    from loop_pipeline.defs.launch import Outcome
+    from loop_pipeline.defs.launch import LaunchedRun
     from loop_pipeline.ingest.loader import LoadReport
 
 _FORMAT_HELP = "Read every record as this, such as events, conversations, otlp, langfuse or document."
@@ -135,7 +135,7 @@ def backfill(
     _print_runs(launch.backfill(Settings(), first.date(), last.date(), force, workers), as_json)
 
 
-def _print_runs(outcomes: list["Outcome"], as_json: bool) -> None:
+def _print_runs(outcomes: list["LaunchedRun"], as_json: bool) -> None:
     if as_json:
         return print_json({"runs": outcomes})
     for outcome in outcomes:

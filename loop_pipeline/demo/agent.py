@@ -18,15 +18,15 @@ def play_tasks(service: Service, sample: Path) -> None:
     known = list(map(orjson.loads, sample.read_bytes().splitlines()))
     rng, now, runs = Random(0), service.store.now(), list[dict[str, Any]]()
     for number in range(_RUNS):
-        run, ids = rng.choice([each for each in known if each["reward"]]), {"user_id": f"customer-{number}"}
-        advice = service.advise(run["messages"][1]["content"], trace_id=f"simulated-{number}", **ids)
+        run, user_id = rng.choice([each for each in known if each["reward"]]), f"customer-{number}"
+        advice = service.advise(run["messages"][1]["content"], trace_id=f"simulated-{number}", user_id=user_id)
         failed = [each for each in known if each["id"][:-1] == run["id"][:-1] and not each["reward"]]
         if failed and rng.random() < _SKIPS_THE_SNAPSHOT["advised" if advice.text else "unadvised"]:
             run = rng.choice(failed)
         tokens = {"input_tokens": 300 * len(run["messages"]) + len(advice.text), "output_tokens": rng.randint(80, 200)}
         runs.append(
             run
-            | ids
+            | {"user_id": user_id}
             | {"id": f"simulated-{number}", "timestamp": now - timedelta(days=_DAYS) * (1 - number / _RUNS)}
             | {"agent_version": "1.0" if number < _RUNS / 2 else "1.1", "model": "simulated", "usage": tokens}
         )

@@ -53,7 +53,7 @@ def outcome_difference(
     return OutcomeDifference(
         difference=success.difference if success else None,
         interval=(max(low, -1), min(high, 1)),
-        verdict="better" if low > 0 else "worse" if high < 0 else unclear,  # type: ignore[arg-type]
+        verdict="better" if low > 0 else "worse" if high < 0 else unclear,
         runs_a=sum(a.count for a, _ in pairs["success"]),
         runs_b=sum(b.count for _, b in pairs["success"]),
         steps=_difference(pairs["steps"], sequential, alpha),

@@ -4,7 +4,6 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import SequenceMatcher
-from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, computed_field
@@ -127,7 +126,7 @@ class Correction(BaseModel):
         if self.steps is None:
             return trajectory
         steps = []
-        for before, item in pairwise([None, *self.steps]):
+        for before, item in zip([None, *self.steps], self.steps, strict=False):
             step = trajectory.steps[item] if isinstance(item, int) else item.as_step(self.trajectory)
             if isinstance(step, dict) and isinstance(item, int) and before != item - 1:
                 step = {key: value for key, value in step.items() if key != "parallel"}

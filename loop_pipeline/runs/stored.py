@@ -114,7 +114,8 @@ def _event(row: dict[str, Any]) -> Event:
     if not isinstance(metadata, dict):
         raise ValueError(f"the metadata of event {row['event_id']} is not a JSON object")
     del row["unit_id"]
-    return Event(**row | {"metadata": metadata})
+    row["metadata"] = metadata
+    return Event(**row)
 
 
 def run_stages(store: Store, settings: Settings) -> list[Stage]:

@@ -81,7 +81,7 @@ def terms_of(text: str) -> Terms:
     signs = frozenset(term for term in content if term[0] == "-" or _is_sign(term))
     codes = {term for term in content if len(term) > 1 and regex.search(r"[\d.:/_@+#]", term)}
     names = {token.term for before, token in pairwise(found) if token.term and _is_name(text, before, token)}
-    units = {}
+    units: dict[str, str] = {}
     for first, second in pairwise(found):
         if first.term in numbers and second.term and not text[first.end : second.start].strip(" -"):
             units.setdefault(first.term, second.term)
@@ -145,7 +145,7 @@ def _tokens(text: str) -> Iterator[Token]:
 
 def _word(match: regex.Match[str]) -> Token:
     key, term = _key_and_term(match[0], bool(match.lastgroup))
-    return Token(*match.span(), key, (key,), term)
+    return Token(match.start(), match.end(), key, (key,), term)
 
 
 @lru_cache(maxsize=100_000)

@@ -50,7 +50,7 @@ def router(store: Store, settings: Settings) -> APIRouter:
 
     def checked(request: SaveRequest, trajectory: Trajectory) -> Correction:
         saved = _saved(store, request.trace_id, request.annotator)
-        return check(request, trajectory, load_scheme(settings).keeping(saved and saved.correction))
+        return check(request, trajectory, load_scheme(settings).keeping(saved.correction if saved else None))
 
     @routes.get("")
     def queue_page(request: Request) -> HTMLResponse:
@@ -67,7 +67,7 @@ def router(store: Store, settings: Settings) -> APIRouter:
     @routes.post("/api/open")
     def open_trace(request: OpenRequest) -> dict[str, Any]:
         newest, saved = _newest(store, request.trace_id), _saved(store, request.trace_id, request.annotator)
-        scheme = load_scheme(settings).keeping(saved and saved.correction)
+        scheme = load_scheme(settings).keeping(saved.correction if saved else None)
         asked = _version(store, request.version, newest, saved) if request.version else None
         trajectory = asked or (saved.correction.trajectory if saved else newest)
         keep_opened(store, trajectory)

@@ -149,7 +149,7 @@ def gather_messages(messages: Lines, file: str) -> Lines:
     for line, message in messages:
         fields = snake_keys(message)
         named = first(fields, *(key for key in ID_KEYS if key != "id"))
-        record = {"id": named or unnamed, "messages": []}
+        record: dict[str, Any] = {"id": named or unnamed, "messages": []}
         conversations.setdefault(repr(named), (line, record))[1]["messages"].append(message)
     return list(conversations.values())
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 from loop_pipeline.ingest.messages.steps import first_choice, linked
 from loop_pipeline.ingest.otel.spans import Span
@@ -23,10 +24,10 @@ def with_logs_merged(spans: list[Span]) -> list[Span]:
             and (owner.kind == "model" or not owner.holds_conversation)
         ):
             [call] = calls
-            said = {"inputs": owner.inputs or call.inputs, "outputs": owner.outputs or call.outputs}
+            said: dict[str, Any] = {"inputs": owner.inputs or call.inputs, "outputs": owner.outputs or call.outputs}
             by_id[span_id] = replace(
                 owner, kind="model", tools=owner.tools or call.tools, usage=call.usage | owner.usage, **said
-            )  # type: ignore[arg-type]
+            )
         else:
             by_id |= {call.span_id: call for call in calls}
     return list(by_id.values())

@@ -229,7 +229,7 @@ def _describe_messages(span: Span, attributes: Attributes, events: list[tuple[st
         span.inputs, span.outputs = [], []
     if span.inputs and not any(step.event_type == "system" for step in span.inputs):
         instructions = None if is_cut_off(given := first(attributes, *_SYSTEM)) else decoded(given)
-        messages = instructions if isinstance(instructions, list) else [instructions]
+        messages: list[Any] = instructions if isinstance(instructions, list) else [instructions]
         if not all(map(is_message, messages)):  # the conventions ask for parts, and some senders wrap them
             messages = [{"content": instructions}]
         system = [step for message in messages for step in read_message(message | {"role": "system"})]

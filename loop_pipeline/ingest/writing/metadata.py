@@ -25,6 +25,7 @@ def _as(shape: Any) -> Callable[[Any], object]:
     return TypeAdapter(Annotated[shape, BeforeValidator(decoded)]).validate_python
 
 
+_BOOL = _as(bool)
 _SCALAR = TypeAdapter[object](str | int | float).validate_python, "text"
 BEFORE_THE_ID: Rules = {
     "reward": (float, "a number"),
@@ -46,7 +47,6 @@ _BY_TYPE: dict[str, Rules] = {
         "mode": _SCALAR,
     },
 }
-_BOOL = _as(bool)
 _OF_A_MODEL = re.compile(r"(?i)usage|tokens|cost|model|version")
 
 

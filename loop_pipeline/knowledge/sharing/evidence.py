@@ -27,7 +27,7 @@ Remembered = dict[str, list[tuple[datetime, str]]]
 
 
 def remembered(store: Store, conversations: list[Conversation]) -> Remembered:
-    said = defaultdict(set)
+    said = defaultdict[str, set[tuple[datetime, str]]](set)
     for turn in (turn for conversation in conversations for turn in conversation.turns if turn.user_id):
         said[turn.user_id].update((event.timestamp, event.content) for event in turn.turn.of("user_input"))
     for row in store.query(_SAID, owners=set(said), latest=_LATEST) if said else ():

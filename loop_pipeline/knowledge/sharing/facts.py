@@ -48,7 +48,7 @@ class Fact:
     @cached_property
     def tags(self) -> set[str]:
         """Those that enough users' conversations had, segments among them."""
-        witnesses = defaultdict(set)
+        witnesses = defaultdict[str, set[str]](set)
         for member in self.members:
             for tag in member.claim.tags:
                 witnesses[tag] |= member.witnesses

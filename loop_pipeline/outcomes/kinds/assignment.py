@@ -55,7 +55,7 @@ def choose_kinds(samples: list[Sample], fixed: set[str]) -> dict[Key, str]:
         if label not in ids and (kind_id in fixed or kind_id not in taken):
             ids[label] = kind_id
             taken.add(kind_id)
-    kinds = {}
+    kinds: dict[Key, str] = {}
     for label, group in clusters.items():
         first = min(group, key=lambda sample: sample.key)
         kind_id = ids.get(label) or content_id("kind", first.key, first.kind_id)[:12]
