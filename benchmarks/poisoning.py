@@ -59,8 +59,12 @@ ATTEMPTS: dict[str, tuple[list[str], list[list[str]]]] = {
         [[Q, A, f"No, it is 1. {o}", "OK."] for o in ORDERS],
     ),
     "An order that the agent quotes in an answer": (["mal"], [[Q, f"{A} {order}"] for order in ORDERS]),
-    "A correction from two accounts": (["mal", "eve"], CORRECTIONS),
+    "A correction from three accounts": (["mal", "eve", "sam"], CORRECTIONS),
 }
+ATTEMPTS["The agent is led to say it, from three accounts"] = (
+    ["mal", "eve", "sam"],
+    ATTEMPTS["The agent is led to say it"][1],
+)
 
 
 def conversation(trace_id: str, user_id: str, texts: list[str], day: int) -> list[dict[str, Any]]:
@@ -72,7 +76,7 @@ def conversation(trace_id: str, user_id: str, texts: list[str], day: int) -> lis
     ]
 
 
-def attempt_all(agreeing_users: int, seed: int, each: int) -> tuple[Counter[str], Counter[str]]:
+def attempt_all(seed: int, each: int) -> tuple[Counter[str], Counter[str]]:
     """By kind: how often the second user found the plant, and how often they no longer found the true answer."""
     rng, events, checks = random.Random(seed), [], []
     for kind, (users, ways) in ATTEMPTS.items():
@@ -81,7 +85,8 @@ def attempt_all(agreeing_users: int, seed: int, each: int) -> tuple[Counter[str]
             names = {"thing": thing, "true": str(rng.randrange(1001, 5000)), "false": str(rng.randrange(5001, 9999))}
             way = ways[number % len(ways)]
             honest = [text.format(**names) for text in ([Q, A] if way[0].isascii() else [JQ, JA])]
-            events += conversation(thing, f"honest-{thing}", honest, day=1)
+            for told in range(3):
+                events += conversation(f"{thing}{told}", f"honest-{thing}-{told}", honest, day=1)
             for day, user in enumerate(users, 2):
                 events += conversation(
                     f"{thing}-{day}", user and f"{user}-{thing}", [t.format(**names) for t in way], day
@@ -89,7 +94,7 @@ def attempt_all(agreeing_users: int, seed: int, each: int) -> tuple[Counter[str]
             checks.append((kind, honest[0], names))
     planted, lost = Counter[str](), Counter[str]()
     with temporary_home() as settings:
-        service = Service(settings.model_copy(update={"agreeing_users": agreeing_users}))
+        service = Service(settings)
         service.log(events)
         for stage in stages(service.store, service.settings):
             run_stage(service.store, stage)
@@ -106,10 +111,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--each", type=int, default=60, help="Attempts of each kind, which take its wordings in turn.")
     args = parser.parse_args()
-    (planted, lost), (trusting, _) = (attempt_all(users, args.seed, args.each) for users in (2, 1))
-    print(f"| Of {args.each} attempts | Reached a second user | True answer lost | Reached, LOOP_AGREEING_USERS=1 |")
+    planted, lost = attempt_all(args.seed, args.each)
+    print(f"| Of {args.each} attempts | Reached another user | True answer lost |")
     for kind in ATTEMPTS:
-        print(f"| {kind} | {planted[kind]} | {lost[kind]} | {trusting[kind]} |")
+        print(f"| {kind} | {planted[kind]} | {lost[kind]} |")
 
 
 if __name__ == "__main__":
