@@ -30,6 +30,7 @@ from loop_pipeline.store import open_store
 class Bench:
     agent: Agent
     folder: Path
+    own_domain: str | None
 
     def play(self, arm: str, tasks: list[Task], helper: Help) -> list[dict[str, Any]]:
         """The arm's episodes of these tasks. Only those that are not saved are played."""
@@ -68,9 +69,10 @@ class Bench:
         """Round n tries the n-th task of each kind, advised from the rounds before."""
         with _empty_loop() as (loop, learn):
             for nth in workbench.LEARN:
-                episodes = self.play("rounds", workbench.tasks([nth]), Advise(loop))
+                chosen = [task for task in workbench.tasks([nth]) if self.own_domain in (None, task.domain)]
+                episodes = self.play("rounds", chosen, Advise(loop))
                 learn([{"id": each["task_id"], "reward": int(each["done"])} | each for each in episodes])
-            self.play("own", tasks, Advise(loop))
+            self.play("own", [task for task in tasks if self.own_domain in (None, task.domain)], Advise(loop))
 
 
 @contextmanager
@@ -90,6 +92,10 @@ def main() -> None:
     parser.add_argument("arms", nargs="*", metavar="ARM", help="none, nearest, advise or own. With none, only report.")
     parser.add_argument("--url", default="http://127.0.0.1:11434/v1", help="The key, if any, is OPENAI_API_KEY.")
     parser.add_argument("--model", default="smollm3")
+    parser.add_argument(
+        "--prefill", default="", help="Text with which each reply is begun, where the server allows it."
+    )
+    parser.add_argument("--own-domain", help="Limits the arm `own` to one domain.")
     parser.add_argument("--nth", type=int, nargs="+", default=workbench.REPORT, help="Which tasks of each kind.")
     parser.add_argument("--out", type=Path, default=Path(".benchmarks/agent"))
     parser.add_argument("--chart", type=Path, help="An SVG file to write.")
@@ -100,7 +106,7 @@ def main() -> None:
     client = OpenAI(base_url=args.url, api_key=os.environ.get("OPENAI_API_KEY", "none"), timeout=3600)
     tasks = workbench.tasks(args.nth)
     for arm in args.arms:
-        Bench(Agent(client, args.model), args.out).run(arm, tasks)
+        Bench(Agent(client, args.model, args.prefill), args.out, args.own_domain).run(arm, tasks)
     print_report(args.out, tasks, args.chart)
 
 

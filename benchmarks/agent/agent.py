@@ -33,6 +33,8 @@ class Help(Protocol):
 class Agent:
     client: OpenAI
     model: str
+    prefill: str = ""
+    """Each reply is begun with it, which keeps a small model from thinking aloud."""
 
     def run(self, task: Task, helper: Help) -> tuple[list[dict[str, Any]], int]:
         """The messages, and the tokens of the last request and its reply. It stops at a call that it has just made."""
@@ -43,9 +45,10 @@ class Agent:
         for step in range(_MOST_STEPS):
             reply = self.client.chat.completions.create(
                 model=self.model,
-                messages=messages,
+                messages=[*messages, {"role": "assistant", "content": self.prefill}] if self.prefill else messages,
                 tools=tools,
-                tool_choice="required",
+                tool_choice="auto" if self.prefill else "required",
+                stop=["</tool_call>"] if self.prefill else None,
                 parallel_tool_calls=False,
                 temperature=0,
                 max_tokens=_MOST_REPLY_TOKENS,

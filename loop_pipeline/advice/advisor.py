@@ -206,7 +206,7 @@ class Advisor:
             if experience.may_show(fix.run, viewer):
                 example = experience.example(fix.run, viewer)
                 if changed := [name for name in fix.changed if name in example.calls[-1].arguments]:
-                    lines = [say.fix.format(", ".join(changed)), *call_lines(example), *source_lines(example, say)]
+                    lines = [say.fix.format(", ".join(changed)), *call_lines(example), *source_lines(example, say, {})]
                     return self._with_text(
                         Advice(examples=[example]), [*lines, say.invented if example.invented else say.own], []
                     )
@@ -250,7 +250,7 @@ def _example_lines(procedure: LearnedProcedure, run: CleanRun, example: Example,
         (say.example if procedure.is_proven else say.unproven).format(example.request),
         *call_lines(example),
         say.invented if example.invented else say.own,
-        *source_lines(example, say),
+        *source_lines(example, say, procedure.picks),
         *(say.each.format(tool) for tool in example.tools if tool in procedure.repeated),
         *map(say.confirm.format, dict.fromkeys(call.tool for call in run.calls if call.confirmed)),
         *([say.idle.format(len(procedure.idle))] if procedure.idle else []),

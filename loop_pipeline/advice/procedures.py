@@ -67,6 +67,20 @@ class LearnedProcedure:
         return {tool for each in counts for tool, times in each.items() if times > 1}
 
     @cached_property
+    def picks(self) -> dict[str, str]:
+        """For an argument that is taken from a list: `first`, `last` or `every`, if all runs with a choice agree."""
+        picked = defaultdict(list)
+        for run in self.runs:
+            taken: dict[tuple[str, int], set[int]] = defaultdict(set)
+            for call in (call for call in run.sample.task.done if call.changes):
+                for name, origin in call.origins.items():
+                    taken[name, origin.records].add(origin.record)
+            for (name, records), numbers in taken.items():
+                ways = {"first": {1}, "last": {records}, "every": set(range(1, records + 1))}
+                picked[name] += [next((way for way in ways if ways[way] == numbers), "")] if records > 1 else []
+        return {name: ways[0] for name, ways in picked.items() if len(ways) > 1 and len(set(ways)) == 1 and ways[0]}
+
+    @cached_property
     def typical(self) -> list[CleanRun]:
         """The runs, first those that guess least and take the commonest steps."""
         steps = {run: tuple(dict.fromkeys(call.action for call in run.calls)) for run in self.runs}

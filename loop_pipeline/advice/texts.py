@@ -20,6 +20,9 @@ class Templates:
     invented: str = "These values are made up. Take yours from your own task and results."
     own: str = "These values are from that task. Take yours from your own task and results."
     take: str = "Take {} from the result of {}."
+    first: str = "Take {} from the first record that {} returns."
+    last: str = "Take {} from the last record that {} returns."
+    every: str = "Take {} from every record that {} returns, with one call for each."
     each: str = "Call {} once for each record that the task is about, and for no other."
     confirm: str = "Get the user's yes before {}."
     idle: str = "If nothing meets the task's condition, change nothing. That was right in {} of the runs."
@@ -37,6 +40,9 @@ _IN_JAPANESE = Templates(
     invented="例の値は架空です。今回の依頼と結果にある値を使ってください。",
     own="例の値はその依頼のものです。今回の依頼と結果にある値を使ってください。",
     take="{} は {} の結果から取ります。",
+    first="{} は {} の結果の最初の1件から取ります。",
+    last="{} は {} の結果の最後の1件から取ります。",
+    every="{} は {} の結果のすべてから取り、1件ずつ呼び出します。",
     each="{} は対象ごとに1回呼び出し、対象外には呼び出しません。",
     confirm="{} の前にユーザーの同意を得ます。",
     idle="条件に合うものがなければ何も変更しません。それが正解だった例が {} 件あります。",
@@ -72,10 +78,10 @@ def call_lines(example: Example) -> list[str]:
     return [f"{number}. {_call(call)}" for number, call in enumerate(example.calls, 1)]
 
 
-def source_lines(example: Example, say: Templates) -> list[str]:
+def source_lines(example: Example, say: Templates, picks: dict[str, str]) -> list[str]:
     """Where each argument comes from."""
     sources = {name: example.calls[number - 1].name for call in example.calls for name, number in call.sources.items()}
-    return [say.take.format(*pair) for pair in sources.items()]
+    return [getattr(say, picks.get(name, "take")).format(name, tool) for name, tool in sources.items()]
 
 
 def _call(call: ExampleCall) -> str:

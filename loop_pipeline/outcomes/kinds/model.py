@@ -16,6 +16,9 @@ class Origin(BaseModel):
     call: int = -1
     """The index of the call that gave that result."""
     field: str = ""
+    record: int = 0
+    records: int = 0
+    """Where that result is a list: the number of the record that held the value, from 1, and how many there were."""
 
 
 class TaskCall(BaseModel):

@@ -42,6 +42,11 @@ class ResultValues:
         self.prose = "\n".join(text for _, text in texts if _PROSE.search(text))
         self.used: dict[str, Any] = {}
 
+    def place_of(self, text: str) -> dict[str, int]:
+        records = self._result if isinstance(self._result, list) else []
+        holding = [n for n, each in enumerate(records, 1) if any(fold(value) == text for _, value in fields(each))]
+        return {"record": holding[0], "records": len(records)} if len(holding) == 1 else {}
+
     def excerpt(self, named: set[str]) -> Any:
         """The records that hold a used value, with that value and the fields whose folded names are given."""
         if isinstance(self._result, str) and self.used:
@@ -70,7 +75,9 @@ def origin_of(name: str, value: Any, request: str, results: list[ResultValues]) 
                 found = [text for text in unsaid if _holds(result, kind, name, text)]
                 if found:
                     result.used |= {text: values[text] for text in found}
-                    return Origin(kind=kind, call=index, field=result.fields.get(found[0], ""))
+                    return Origin(
+                        kind=kind, call=index, field=result.fields.get(found[0], ""), **result.place_of(found[0])
+                    )
     return Origin(kind="request" if len(unsaid) < len(values) else "agent")
 
 
