@@ -34,7 +34,7 @@ class Agent:
     client: OpenAI
     model: str
     prefill: str = ""
-    """Each reply is begun with it, which keeps a small model from thinking aloud."""
+    """Each reply is begun with it, which keeps a small model from thinking aloud. The call is then read as text."""
 
     def run(self, task: Task, helper: Help) -> tuple[list[dict[str, Any]], int]:
         """The messages, and the tokens of the last request and its reply. It stops at a call that it has just made."""
@@ -47,7 +47,7 @@ class Agent:
                 model=self.model,
                 messages=[*messages, {"role": "assistant", "content": self.prefill}] if self.prefill else messages,
                 tools=tools,
-                tool_choice="auto" if self.prefill else "required",
+                tool_choice="none" if self.prefill else "required",
                 stop=["</tool_call>"] if self.prefill else None,
                 parallel_tool_calls=False,
                 temperature=0,
@@ -72,12 +72,12 @@ class Agent:
 
 def _call_in(message: Any) -> workbench.Call | None:
     """None for a reply in words, and for arguments that the limit of tokens cut off."""
-    if not message.tool_calls:
-        return None
-    function = message.tool_calls[0].function
     try:
-        return function.name, json.loads(function.arguments or "{}")
-    except json.JSONDecodeError:
+        if message.tool_calls:
+            return message.tool_calls[0].function.name, json.loads(message.tool_calls[0].function.arguments or "{}")
+        call, _ = json.JSONDecoder().raw_decode(message.content[message.content.index("{") :])
+        return str(call["name"]), dict(call.get("arguments") or {})
+    except (ValueError, KeyError, TypeError, AttributeError):
         return None
 
 
