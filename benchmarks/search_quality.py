@@ -14,9 +14,9 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.corpora import DATA, Corpus, clinc, jsquad, mtrag, mtrag_replies, temporary_home
+from loop_client.results.search import Hit
 from loop_pipeline import Loop
 from loop_pipeline.cli.app import err
-from loop_pipeline.search.searcher import Hit
 
 CORPORA = {"jsquad": jsquad, "mtrag": mtrag, "replies": mtrag_replies}
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"

@@ -1,18 +1,10 @@
-"""The errors that users see. Each message is one line that names the cause and the cure."""
+"""The errors that users see, which the client defines, and their wording."""
 
 from pydantic import ValidationError
 
+from loop_client.errors import InvalidInput, LoopError, Outage
 
-class LoopError(Exception):
-    """Something that the user can put right."""
-
-
-class InvalidInput(LoopError, ValueError):
-    """A value, row or file that cannot be accepted."""
-
-
-class Outage(LoopError):
-    """A service is down or set up wrongly. It fails the run, and no unit of work takes the blame."""
+__all__ = ["InvalidInput", "LoopError", "Outage", "explain"]
 
 
 def explain(error: ValueError) -> str:

@@ -6,25 +6,26 @@ from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
-from loop_pipeline.advice.advisor import Advice, Advisor, FailedCall, advice_event
+from loop_client.results.advice import Advice
+from loop_client.results.outcomes import Grouping, GroupOutcomes, OutcomeComparison, When
+from loop_client.results.search import Answer, Feedback, Forgotten, Memory, RagConfig, Receipt, SearchResult, Topic
+from loop_pipeline.advice.advisor import Advisor, FailedCall, advice_event
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.forget import forget_memory
-from loop_pipeline.ingest.live.intake import Receipt, flush_outbox, log_events, log_later
+from loop_pipeline.ingest.live.intake import flush_outbox, log_events, log_later
 from loop_pipeline.knowledge.curation.curator import Curator
-from loop_pipeline.knowledge.memories import Memory, memories
-from loop_pipeline.knowledge.topics.tree import Topic, list_topics
+from loop_pipeline.knowledge.memories import memories
+from loop_pipeline.knowledge.topics.tree import list_topics
 from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.outcomes.comparison import compare
-from loop_pipeline.outcomes.differences import OutcomeComparison
 from loop_pipeline.outcomes.lift import lift
-from loop_pipeline.outcomes.rates import GroupOutcomes, outcomes
-from loop_pipeline.outcomes.totals import Grouping, RunSelection, When
-from loop_pipeline.runs.events import OUTCOME, Feedback
-from loop_pipeline.search.config.serving import RagConfig
+from loop_pipeline.outcomes.rates import outcomes
+from loop_pipeline.outcomes.totals import RunSelection
+from loop_pipeline.runs.events import OUTCOME
 from loop_pipeline.search.ranking.explanation import Explanation, explain
-from loop_pipeline.search.searcher import Hit, Searcher
+from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.search.vectors import embed_now
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
@@ -32,15 +33,6 @@ from loop_pipeline.store.client import DataRefused, QueryFailed
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-
-class SearchResult(BaseModel):
-    config_version: str
-    hits: list[Hit]
-
-
-class Forgotten(BaseModel):
-    knowledge_ids: list[str] = Field(description="The entries that were erased. Empty if that was done before.")
 
 
 class Service:
@@ -60,8 +52,13 @@ class Service:
     def advisor(self) -> Advisor:
         return Advisor(self.store, self.settings)
 
-    def log(self, events: Iterable[Any]) -> Receipt:
-        return log_events(self.store, self.settings, events)
+    def log(self, events: Iterable[Any], *, documents: bool = True) -> Receipt:
+        return log_events(self.store, self.settings, events, documents=documents)
+
+    def ask(self, question: str, **options: Any) -> Answer:
+        from loop_pipeline.ask import ask  # it imports the clients of the LLMs
+
+        return ask(self, question, **options)
 
     def query(self, sql: str, params: Mapping[str, Any]) -> "DataFrame":
         flush_outbox(self.store)

@@ -53,7 +53,7 @@ def _clean_environment():
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("LOOP_", "DAGSTER_"))]:
             patch.delenv(name)
-        patch.setenv("PYTHONPATH", os.pathsep.join(map(str, [ROOT, STARTUP])))
+        patch.setenv("PYTHONPATH", os.pathsep.join(map(str, [ROOT, ROOT / "client", STARTUP])))
         yield
 
 

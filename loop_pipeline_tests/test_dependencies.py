@@ -27,7 +27,7 @@ def test_each_package_that_the_source_imports_is_declared():
     extras = [each for extra, listed in PROJECT["optional-dependencies"].items() if extra != "dev" for each in listed]
     declared, providers = names(PROJECT["dependencies"] + extras), packages_distributions()
     imported = {package for path in (ROOT / "loop_pipeline").rglob("*.py") for package in imported_packages(path)}
-    foreign = imported - sys.stdlib_module_names - {"loop_pipeline"}
+    foreign = imported - sys.stdlib_module_names - {"loop_pipeline", "loop_client"}
 
     assert {"dagster", "yaml"} < foreign
     assert {package for package in foreign if not names(providers.get(package, [])) & declared} == set()

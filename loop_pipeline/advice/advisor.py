@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from loop_client.results.advice import Advice, Example, Procedure
+from loop_client.results.search import Hit
 from loop_pipeline.advice.centred_vectors import CentredVectors
 from loop_pipeline.advice.choice import Choice, Chooser
-from loop_pipeline.advice.examples import Example
 from loop_pipeline.advice.experience import Experience
 from loop_pipeline.advice.fixes import SAME_ERROR, best_fixes, error_similarity
 from loop_pipeline.advice.pitfalls import MOST_PITFALLS
@@ -22,7 +23,6 @@ from loop_pipeline.models.chat.tokens import estimate_tokens
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.runs.outcomes import ADVICE
 from loop_pipeline.search.config.model import serving_model
-from loop_pipeline.search.ranking.hits import Hit
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import is_forgotten
@@ -51,24 +51,6 @@ UNION ALL SELECT value, '', true FROM ids WHERE {is_forgotten("value", "knowledg
 class FailedCall(BaseModel):
     name: str = Field(min_length=1)
     arguments: dict[str, Any] | str = {}
-
-
-class Procedure(BaseModel):
-    knowledge_id: str
-    text: str = Field(description="When it applies, and its steps.")
-    tools: list[str] = Field(description="In the order to call them.")
-    successes: int
-    failures: int
-    score: float = Field(description="How likely its changes are to be just those that the task needs.")
-
-
-class Advice(BaseModel):
-    procedures: list[Procedure] = []
-    examples: list[Example] = Field([], description="One for each procedure, and one of rightly doing nothing.")
-    pitfalls: list[Hit] = []
-    lessons: list[Hit] = []
-    held_out: bool = Field(False, description="The trace is in the control group, which gets no advice.")
-    text: str = Field("", description="Ready for a prompt. Empty when there is nothing to advise.")
 
 
 @dataclass(frozen=True)

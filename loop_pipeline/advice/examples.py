@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import count, cycle
 from typing import Any
 
-from pydantic import BaseModel, Field
-
+from loop_client.results.advice import Example, ExampleCall
 from loop_pipeline.advice.procedures import CleanRun, points_to_one
 from loop_pipeline.outcomes.kinds.model import TaskCall
 from loop_pipeline.outcomes.kinds.origins import fold
@@ -21,23 +20,6 @@ _DIGITS = "9472861538"
 _DATE = re.compile(r"(\d{4}([-/])\d\d?\2)(\d\d?)")
 _TIME = re.compile(r"\d\d?(:\d\d){1,2}")
 _PIECE = re.compile(f"{_DATE.pattern}|{_TIME.pattern}|{WORD.pattern}")
-
-
-class ExampleCall(BaseModel):
-    name: str
-    arguments: dict[str, Any]
-    result: Any = Field(None, description="The part of its result that later calls use.")
-    sources: dict[str, int] = Field({}, description="For an argument that a result gave, that call's number, from 1.")
-
-
-class Example(BaseModel):
-    request: str
-    calls: list[ExampleCall]
-    invented: bool = Field(description="Whether it is another user's run, whose private values were replaced.")
-
-    @property
-    def tools(self) -> list[str]:
-        return list(dict.fromkeys(call.name for call in self.calls))
 
 
 def own_example(run: CleanRun) -> Example:

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from loop_pipeline.advice.examples import Example, own_example, shared_example
+from loop_client.results.advice import Example
+from loop_pipeline.advice.examples import own_example, shared_example
 from loop_pipeline.advice.fixes import Fix, fixes_by_tool
 from loop_pipeline.advice.pitfalls import Pitfall, find_pitfalls
 from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure, procedures_of

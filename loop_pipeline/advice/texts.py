@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from loop_pipeline.advice.examples import Example, ExampleCall
+from loop_client.results.advice import Example, ExampleCall
 from loop_pipeline.advice.pitfalls import Pitfall
 
 _JAPANESE = re.compile("[ぁ-ヺ]")

@@ -1,6 +1,7 @@
 """The Typer application, and what its commands share."""
 
 import logging
+import os
 import re
 import sys
 from collections import Counter
@@ -48,6 +49,17 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 # Logged text must never be read as Rich markup.
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True, soft_wrap=True)
+
+
+@app.callback()
+def _choose_project(
+    context: typer.Context,
+    project: Annotated[str | None, typer.Option(help="The project to work on. Else LOOP_PROJECT, or default.")] = None,
+) -> None:
+    if project is not None:  # through the environment, which reaches the processes that a command starts
+        before = os.environ.get("LOOP_PROJECT", "")
+        os.environ["LOOP_PROJECT"] = Settings(project=project).project
+        context.call_on_close(lambda: os.environ.update(LOOP_PROJECT=before))
 
 
 def connect(settings: Settings | None = None) -> "Store":

@@ -12,8 +12,8 @@ from loop_pipeline.errors import InvalidInput
 from loop_pipeline.settings import Settings
 
 if TYPE_CHECKING:
+    from loop_client.results.search import RagConfig
     from loop_pipeline.experiments.tuning.manual import Operator
-    from loop_pipeline.search.config.versions import RagConfig
 
 config = typer.Typer(help="Show and change the versions of the RAG config.", no_args_is_help=True)
 app.add_typer(config, name="config")
@@ -112,7 +112,9 @@ def diff(
     active = next(version for version in versions.values() if version.is_active and version.segment == segment)
     after = find_version(versions, new) if new else active
     before = find_version(versions, old or after.parent or after.version)
-    changes = before.differences(after)
+    from loop_pipeline.search.config.versions import differences
+
+    changes = differences(before, after)
     if as_json:
         pairs = {name: {"from": pair[0], "to": pair[1]} for name, pair in changes.items()}
         return print_json({"from": before.version, "to": after.version, "changes": pairs})

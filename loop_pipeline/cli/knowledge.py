@@ -8,7 +8,7 @@ import typer
 from loop_pipeline.cli.app import JsonFlag, app, open_service, out, print_json, print_table, printable
 
 if TYPE_CHECKING:
-    from loop_pipeline.knowledge.curation.records import Entry
+    from loop_client.results.curation import Entry
 
 commands = typer.Typer(help="Look at what has been learned, and curate it.", no_args_is_help=True)
 app.add_typer(commands, name="knowledge")

@@ -7,8 +7,7 @@ import typer
 from loop_pipeline.cli.app import JsonFlag, app, open_service, out, print_json, print_table, printable
 
 if TYPE_CHECKING:
-    from loop_pipeline.outcomes.differences import MeanDifference, OutcomeComparison, OutcomeDifference
-    from loop_pipeline.outcomes.rates import GroupOutcomes
+    from loop_client.results.outcomes import GroupOutcomes, MeanDifference, OutcomeComparison, OutcomeDifference
 
 Since = Annotated[str | None, typer.Option(help="Only runs that began at this date or time, or later.")]
 Until = Annotated[str | None, typer.Option(help="Only runs that began before it.")]

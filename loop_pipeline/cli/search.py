@@ -10,8 +10,7 @@ from loop_pipeline.cli.app import JsonFlag, app, err, open_service, out, print_j
 from loop_pipeline.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from loop_pipeline.ask import Answer
-    from loop_pipeline.search.searcher import Hit
+    from loop_client.results.search import Answer, Hit
 
 User = Annotated[str, typer.Option(help="Also use this user's own entries.", show_default=False)]
 Segment = Annotated[str, typer.Option(help="Use this segment's config.", show_default=False)]

@@ -17,6 +17,7 @@ from loop_pipeline.cli.app import app, connect, err, out
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.settings import Settings
 from loop_pipeline.settings.ingest import local_user
+from loop_pipeline.settings.pipeline import DEFAULT_PROJECT
 
 RESTART_SECONDS = 3
 
@@ -31,6 +32,7 @@ def up(
     from loop_pipeline.web.app import serve
     from loop_pipeline.web.server import listen
 
+    os.environ["LOOP_PROJECT"] = DEFAULT_PROJECT  # it serves them all
     settings = Settings(**{key: value for key, value in {"port": port, "dagster_port": dagster_port}.items() if value})
     listen(settings).close()  # fail now, and not after Dagster has started
     connect(settings)
@@ -120,7 +122,7 @@ def mcp(
     user: Annotated[str | None, typer.Option(help="Act as this user only: no tool can name another.")] = None,
 ) -> None:
     """Run the MCP server, through which a model searches, gets advice and logs."""
-    from loop_pipeline.ingest.values import as_id
+    from loop_client.values import as_id
     from loop_pipeline.web.mcp import create_app, create_server
     from loop_pipeline.web.server import guarded_server, listen
 
@@ -132,4 +134,4 @@ def mcp(
         return
     with listen(settings) as socket:
         err.print(f"MCP: http://{settings.host}:{port}/mcp")
-        guarded_server(create_app(settings, user_id), settings).run([socket])
+        guarded_server(create_app(settings, user_id), settings, all_projects=False).run([socket])

@@ -38,7 +38,7 @@ def stop(as_json: JsonFlag = False) -> None:
 def backup(
     file: Annotated[Path, typer.Argument(help="A new file, outside the home.")], as_json: JsonFlag = False
 ) -> None:
-    """Save the store and the home's files in one zip file. The pipeline may go on running."""
+    """Save a project's store and files in one zip file. The pipeline may go on running."""
     from loop_pipeline.store.backup.archive import back_up
 
     show_progress()
@@ -78,9 +78,11 @@ def copy(
     """Copy the whole store to a ClickHouse server or cluster. What is logged after the start may be left behind."""
     from loop_pipeline.store import Store
     from loop_pipeline.store.backup.transfer import copy_store
+    from loop_pipeline.store.projects import create_project
 
     show_progress()
-    done = copy_store(connect(), Store(Settings(clickhouse_url=url)))
+    create_project(target := Settings(clickhouse_url=url))
+    done = copy_store(connect(), Store(target))
     _warn([*done.notes, *_expiry(done.expired)])
     if as_json:
         print_json(done)
@@ -125,7 +127,7 @@ def forget(
         return print_json(erased)
     if erased.rows:
         print_table({"table": table, "rows erased": count} for table, count in sorted(erased.rows.items()))
-    question_sets = [str(settings.home / "evaluations" / name) for name in erased.question_sets]
+    question_sets = [str(settings.folder / "evaluations" / name) for name in erased.question_sets]
     replace = "These dataset versions hold it. To replace them, forget its traces with --delete-datasets"
     notes = {
         "The store holds nothing for these ids. Check them, unless they were erased before": erased.not_found,

@@ -32,7 +32,9 @@ class Destination:
 
     def __init__(self, settings: Settings, url: str | None = None, *, subfolder: str = "") -> None:
         given = settings.datasets_url and settings.datasets_url.get_secret_value()
-        self.url = url or given or str(settings.home / "datasets")
+        if given and settings.folder != settings.home:
+            given = f"{given.rstrip('/')}/projects/{settings.project}"
+        self.url = url or given or str(settings.folder / "datasets")
         self.id = content_id(self.url)  # the URL may hold a password
         self._settings, self._subfolder = settings, subfolder
 
@@ -44,7 +46,7 @@ class Destination:
     @cached_property
     def cache(self) -> "Destination":
         """The shards from which this machine last joined whole files."""
-        return Destination(self._settings, str(self._settings.home / "dataset-shards"))
+        return Destination(self._settings, str(self._settings.folder / "dataset-shards"))
 
     @cached_property
     def _opened(self) -> tuple[Any, str]:
@@ -69,7 +71,7 @@ class Destination:
 
     @property
     def _local_root(self) -> Path:
-        return Path(self.root) if self.local else self._settings.home / "uploads"
+        return Path(self.root) if self.local else self._settings.folder / "uploads"
 
     def manifest(self, name: str) -> Manifest | None:
         try:

@@ -18,6 +18,7 @@ from filelock import FileLock
 
 from loop_pipeline.defs import dagster_runs
 from loop_pipeline.defs.location import build_definitions, build_graph, stages_by_asset
+from loop_pipeline.defs.resources import StoreResource
 from loop_pipeline.engine.days import MIN_GAP_DAYS, partition_of, ranges, today
 from loop_pipeline.engine.health import backlog
 from loop_pipeline.engine.ledger import input_days
@@ -25,6 +26,7 @@ from loop_pipeline.engine.stage import Days
 from loop_pipeline.errors import InvalidInput, LoopError
 from loop_pipeline.ingest.live.intake import flush_outbox
 from loop_pipeline.settings import Settings
+from loop_pipeline.settings.pipeline import DEFAULT_PROJECT
 from loop_pipeline.store import Store, open_store
 
 WORKSPACE = Path(__file__).with_name("workspace.yaml")
@@ -62,8 +64,10 @@ def _complete_config(path: Path, ours: bool) -> None:
             path.write_text("\n\n".join([config.rstrip(), *lacking]), "utf-8")
 
 
-def run_pending(settings: Settings, mode: dagster_runs.Mode = "live", checks: bool = True) -> list[LaunchedRun]:
-    """Materialize all that is pending."""
+def run_pending(
+    settings: Settings, mode: dagster_runs.Mode = "live", checks: bool = True, scheduled: bool = True
+) -> list[LaunchedRun]:
+    """Materialize all that is pending and, with `scheduled`, the assets that have schedules."""
     flush_outbox(store := open_store(settings))
 
     def pending_ranges() -> list[Days]:
@@ -71,14 +75,18 @@ def run_pending(settings: Settings, mode: dagster_runs.Mode = "live", checks: bo
         return ranges(partition_of(settings, day) for day in backlog(store, daily).days)
 
     with open_instance(settings) as instance:
-        launch = _Launcher(instance, {dagster_runs.MODE: mode}, checks=checks)
+        launch = _Launcher(instance, settings, {dagster_runs.MODE: mode}, checks=checks)
         derived = {key.path[-1] for key in launch.job("process_events").asset_layer.executable_asset_keys}
-        if any(path.is_file() for path in settings.inbox.rglob("*")):  # their days are known only once they are read
+        if (
+            any(path.is_file() for path in settings.inbox.rglob("*")) or settings.project != DEFAULT_PROJECT
+        ):  # their days are known only once they are read
             launch("read_inbox")
         *earlier, last = pending_ranges() or [Days(today(), today())]
         for days in earlier:
             launch("process_events", days)
-        launch("run_loop", last)
+        launch("run_loop" if scheduled else "process_events", last)
+        if not scheduled:
+            launch("build_datasets")
         for days in pending_ranges():  # what arrived meanwhile, or was made by a later step
             launch("process_events", days)
     return launch.outcomes
@@ -95,7 +103,7 @@ def backfill(settings: Settings, first: date, last: date, force: bool = False, w
     if last > today():
         raise InvalidInput(f"--to {last} is in the future. The last partition is {today()} (UTC).")
     flush_outbox(store := open_store(settings))
-    tags = {dagster_runs.BACKFILL: uuid4().hex[:8], dagster_runs.BACKFILL_DAYS: f"/{first}/{last}"}
+    tags = {dagster_runs.BACKFILL: uuid4().hex[:8], dagster_runs.BACKFILL_DAYS: f"{settings.project}/{first}/{last}"}
     work = partial(_backfill_runs, settings, _with_input(store, Days(first, last)), force, tags)
     if workers == 1:
         return work()
@@ -120,16 +128,28 @@ def _with_input(store: Store, days: Days) -> list[Days]:
 
 def _backfill_runs(settings: Settings, spans: list[Days], force: bool, tags: dict[str, str]) -> list[LaunchedRun]:
     with open_instance(settings) as instance:
-        launch = _Launcher(instance, tags, force)
+        launch = _Launcher(instance, settings, tags, force)
         for days in spans:
             launch("process_events", days)
     return launch.outcomes
 
 
 class _Launcher:
-    def __init__(self, instance: dg.DagsterInstance, tags: dict[str, str], force: bool = False, checks: bool = True):
+    """Another project's assets have the key prefix `projects/NAME`, and its runs a tag with its name."""
+
+    def __init__(
+        self,
+        instance: dg.DagsterInstance,
+        settings: Settings,
+        tags: dict[str, str],
+        force: bool = False,
+        checks: bool = True,
+    ):
         self.instance, self.tags, self.force, self.checks = instance, tags | dagster_runs.NO_RETRY, force, checks
-        self.job = build_definitions().resolve_job_def
+        self.project = settings.project
+        prefix = [] if self.project == DEFAULT_PROJECT else ["projects", self.project]
+        self.tags |= {dagster_runs.PROJECT: self.project} if prefix else {}
+        self.job = build_definitions(key_prefix=prefix, store=StoreResource(project=self.project)).resolve_job_def
         self.outcomes: list[LaunchedRun] = []
 
     def __call__(self, name: str, days: Days | None = None) -> None:
@@ -150,9 +170,9 @@ class _Launcher:
             raise LoopError(f"Run {result.run_id[:8]} failed: {_cause(result)}")
         made = [event.step_materialization_data.materialization for event in result.get_asset_materialization_events()]
         observed = [event.asset_observation_data.asset_observation for event in result.get_asset_observation_events()]
-        work: dict[str, dict[str, int | float]] = {each.asset_key.to_user_string(): {} for each in made}
+        work: dict[str, dict[str, int | float]] = {each.asset_key.path[-1]: {} for each in made}
         for each in observed:
-            work[each.asset_key.to_user_string()] = {name: cast(int, n.value) for name, n in each.metadata.items()}
+            work[each.asset_key.path[-1]] = {name: cast(int, n.value) for name, n in each.metadata.items()}
         verdicts = {each.asset_check_key.to_user_string(): each.passed for each in result.get_asset_check_evaluations()}
         for earlier in self.outcomes:  # a later verdict replaces theirs
             earlier.failed_checks[:] = [check for check in earlier.failed_checks if check not in verdicts]

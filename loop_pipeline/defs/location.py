@@ -35,7 +35,10 @@ def build_definitions(
 
 def stages_by_asset(store: Store) -> dict[str, list[Stage]]:
     """The stages of each incremental asset, upstream first."""
-    return {node.key.path[-1]: node.stages_on(store) for node in build_graph().incremental()}
+    return {
+        node.key.path[-1]: node.stages_on(store)
+        for node in build_graph(store=StoreResource(project=store.settings.project)).incremental()
+    }
 
 
 def build_graph(

@@ -24,9 +24,10 @@ class StoreResource(dg.ConfigurableResource[Any]):
     """ClickHouse."""
 
     url: str | None = Field(default=None, description="As LOOP_CLICKHOUSE_URL. Give it as an `EnvVar`.")
+    project: str | None = Field(default=None, description="As LOOP_PROJECT.")
 
     def overrides(self) -> dict[str, str | None]:
-        return {"clickhouse_url": self.url}
+        return {"clickhouse_url": self.url, "project": self.project}
 
 
 class EmbedderResource(dg.ConfigurableResource[Any]):

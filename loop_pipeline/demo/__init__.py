@@ -7,13 +7,12 @@ from pathlib import Path
 
 import orjson
 
+from loop_client.results.outcomes import GroupOutcomes, OutcomeComparison
+from loop_client.results.search import RagConfig
 from loop_pipeline.defs.launch import run_pending
 from loop_pipeline.demo.agent import play_tasks
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.loader import ingest_file
-from loop_pipeline.outcomes.differences import OutcomeComparison
-from loop_pipeline.outcomes.rates import GroupOutcomes
-from loop_pipeline.search.config.serving import RagConfig
 from loop_pipeline.service import Service
 from loop_pipeline.settings import Settings
 from loop_pipeline.store.embedded.engine import Engine

@@ -1,8 +1,8 @@
 """Withdraws the advice for a kind of task whose advised runs succeed less often than its held-out ones."""
 
-from loop_pipeline.knowledge.curation.calls import Change
+from loop_client.curation import Change
+from loop_client.results.outcomes import KindDifference
 from loop_pipeline.knowledge.curation.curator import Curator
-from loop_pipeline.outcomes.differences import KindDifference
 from loop_pipeline.outcomes.lift import lift
 from loop_pipeline.outcomes.totals import RunSelection
 from loop_pipeline.store import Store

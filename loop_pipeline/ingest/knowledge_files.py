@@ -11,15 +11,15 @@ from typing import Annotated, Literal
 import orjson
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
+from loop_client.curation import Change, Curation
+from loop_client.results.curation import Entry
 from loop_pipeline.errors import InvalidInput, explain
 from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.files.json_files import read_documents
 from loop_pipeline.ingest.files.records import Records, Unreadable
 from loop_pipeline.ingest.files.tables import HEADER_WITHIN, Header, read_csv
 from loop_pipeline.ingest.values import snake_case
-from loop_pipeline.knowledge.curation.calls import Change, Curation
 from loop_pipeline.knowledge.curation.entries import entries_to_export, read_entries
-from loop_pipeline.knowledge.curation.records import Entry
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among

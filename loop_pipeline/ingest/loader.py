@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import Field, computed_field
 
+from loop_client.results.search import Receipt
 from loop_pipeline.annotation import imports
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import InvalidInput
@@ -21,7 +22,7 @@ from loop_pipeline.ingest.files.opening import ByteRange, Document, UnknownForma
 from loop_pipeline.ingest.files.records import Records, Unreadable
 from loop_pipeline.ingest.formats import catalog
 from loop_pipeline.ingest.formats.format import Format, Lines, well_shaped
-from loop_pipeline.ingest.live.intake import Receipt, store_live
+from loop_pipeline.ingest.live.intake import store_live
 from loop_pipeline.ingest.otel.intake import check_span, make_events, store_spans
 from loop_pipeline.ingest.otel.spans import Span
 from loop_pipeline.ingest.rejections import Rejection, Rejections, printable
@@ -65,7 +66,7 @@ class LoadReport(Receipt):
         return len(set(self.unnamed))
 
     def count(self, plan: InsertPlan) -> None:
-        super().count(plan)
+        plan.add_to(self)
         self.unnamed += plan.unnamed
 
     def add(self, other: "LoadReport") -> None:

@@ -9,7 +9,6 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
-from uuid import UUID
 
 import orjson
 from pydantic import BaseModel
@@ -108,26 +107,6 @@ def decoded(value: Any) -> Any:
             whole = _without_half_escapes(value)
             return value if whole == value or isinstance(data := decoded(whole), str) else data
     return value
-
-
-def as_id(name: str, value: object) -> str:
-    if value is None or value != value:  # pandas marks an empty cell with NaN
-        return ""
-    if isinstance(value, float):
-        if abs(value) >= 2**53:
-            raise InvalidInput(f"{name} is a number too long to be exact: write it as text")
-        return str(int(value) if value.is_integer() else value)
-    if isinstance(value, str | int | Decimal | UUID) and not isinstance(value, bool):
-        utf8_size(name, text := str(value).strip())
-        return text
-    raise InvalidInput(f"{name} must be text or a number, not {type(value).__name__}")
-
-
-def utf8_size(name: str, text: str) -> int:
-    try:
-        return len(text.encode())
-    except UnicodeEncodeError:
-        raise InvalidInput(f"{name} is not valid Unicode: it holds half of a surrogate pair") from None
 
 
 def as_time(value: object) -> datetime | None:

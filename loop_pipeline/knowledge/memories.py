@@ -1,9 +1,6 @@
 """What is remembered for one user alone."""
 
-from datetime import datetime
-
-from pydantic import BaseModel, Field
-
+from loop_client.results.search import Memory
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.knowledge.sources.users import QUESTION, QUOTED, REMARK, self_descriptions
 from loop_pipeline.knowledge.visibility import UNNAMED
@@ -25,15 +22,6 @@ ORDER BY source_type != 'user_fact', updated_at DESC, knowledge_id
 """,
     own=f"(owner = {{owner:String}} OR {{unnamed:Bool}} AND startsWith(owner, '{UNNAMED}'))",
 )
-
-
-class Memory(BaseModel):
-    knowledge_id: str
-    text: str
-    tags: list[str]
-    source_type: str = Field(description="`user_fact` for what the user said.")
-    date: datetime = Field(description="When it was last said.")
-    conversations: int = Field(description="How many conversations support it.")
 
 
 def memories(store: Store, user_id: str, *, everything: bool = False) -> list[Memory]:

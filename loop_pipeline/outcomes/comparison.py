@@ -2,8 +2,9 @@
 
 from datetime import timedelta
 
+from loop_client.results.outcomes import OutcomeComparison
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.outcomes.differences import OutcomeComparison, kind_differences, outcome_difference
+from loop_pipeline.outcomes.differences import kind_differences, outcome_difference
 from loop_pipeline.outcomes.rates import checked, kind_names
 from loop_pipeline.outcomes.totals import RunSelection, read_totals
 from loop_pipeline.store import Store

@@ -2,41 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from math import sqrt
-from typing import Literal
 
-from pydantic import BaseModel, Field
-
+from loop_client.results.outcomes import KindDifference, MeanDifference, OutcomeDifference
 from loop_pipeline.outcomes.intervals import ALPHA, MIN_UNITS, fixed_radius, sequential_radius
 from loop_pipeline.outcomes.totals import Moments
 
 Measured = Mapping[str, Moments]
 """`success`, `steps` and `cost` of one group's runs."""
 _EFFECT_IN_DEVIATIONS = 0.2  # for success, a difference of 10 points at a rate of one half
-
-
-class MeanDifference(BaseModel):
-    difference: float = Field(description="B less A, per run.")
-    interval: tuple[float, float] | None = Field(description="Null while there are too few runs.")
-
-
-class OutcomeDifference(BaseModel):
-    difference: float | None = Field(description="B's success rate less A's. Null if either has no known outcome.")
-    interval: tuple[float, float] = Field(description="At 95%. From -1 to 1 while there are too few runs.")
-    verdict: Literal["better", "worse", "no clear difference", "too early to tell"]
-    runs_a: int = Field(description="A's runs with a known outcome that were compared.")
-    runs_b: int
-    steps: MeanDifference | None
-    cost: MeanDifference | None
-
-
-class KindDifference(OutcomeDifference):
-    group: str = Field(description="The kind's id.")
-    name: str
-
-
-class OutcomeComparison(OutcomeDifference):
-    kinds: list[KindDifference] = Field(description="The worst first. Their intervals hold together at 95%.")
-    runs_left_out: int = Field(0, description="Of the kinds for which only one side has a known outcome.")
 
 
 def outcome_difference(

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from loop_pipeline.outcomes.differences import OutcomeComparison, kind_differences, outcome_difference
+from loop_client.results.outcomes import OutcomeComparison
+from loop_pipeline.outcomes.differences import kind_differences, outcome_difference
 from loop_pipeline.outcomes.rates import kind_names
 from loop_pipeline.outcomes.totals import Moments, RunSelection, read_totals
 from loop_pipeline.store import Store

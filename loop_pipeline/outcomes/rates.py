@@ -2,11 +2,10 @@
 
 from typing import get_args
 
-from pydantic import BaseModel, Field
-
+from loop_client.results.outcomes import Grouping, GroupOutcomes
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.outcomes.intervals import wilson
-from loop_pipeline.outcomes.totals import Grouping, RunSelection, RunTotals, read_totals
+from loop_pipeline.outcomes.totals import RunSelection, RunTotals, read_totals
 from loop_pipeline.store import Store
 
 _NAMES = """
@@ -20,24 +19,6 @@ LEFT JOIN (
     SELECT kind_id, argMax(name, decided_at) AS given FROM kind_decisions WHERE name != '' GROUP BY kind_id
 ) AS decisions USING kind_id
 """
-
-
-class GroupOutcomes(BaseModel):
-    group: str = Field(description="The kind's id, or the model, version, segment or day. Empty where runs have none.")
-    name: str = Field(description="The kind's name, or else the same as `group`.")
-    runs: int
-    successes: int
-    failures: int
-    unknown: int
-    success_rate: float | None = Field(description="Of the runs whose outcome is known. Null if there are none.")
-    interval: tuple[float, float] | None = Field(description="Of the success rate, at 95%.")
-    mean_steps: float
-    mean_errors: float
-    mean_seconds: float | None
-    input_tokens: int | None
-    output_tokens: int | None
-    cost: float | None = Field(description="The sum over `priced_runs`.")
-    priced_runs: int = Field(description="Those with a logged cost, or with tokens and a price in LOOP_PRICES.")
 
 
 def outcomes(store: Store, by: Grouping | None, selection: RunSelection) -> list[GroupOutcomes]:

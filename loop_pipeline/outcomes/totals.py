@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime, time
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ValidationError
@@ -12,8 +12,6 @@ from loop_pipeline.outcomes.daily import SUMS
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 
-Grouping = Literal["task", "model", "version", "segment", "day"]
-When = datetime | date | str | None
 Time = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
 
 COLUMNS = {

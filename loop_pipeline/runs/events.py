@@ -9,7 +9,6 @@ EventType = Literal[
 ]
 OUTCOME = "outcome"
 """The content of a `feedback` event that gives the run's `reward`, and rates no answer."""
-Feedback = Literal["positive", "negative", "regenerated"]
 
 
 @dataclass(slots=True)

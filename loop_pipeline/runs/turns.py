@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, cast, get_args
 
+from loop_client.results.search import Feedback
 from loop_pipeline.runs.calls import ToolCall
-from loop_pipeline.runs.events import Event, EventType, Feedback
+from loop_pipeline.runs.events import Event, EventType
 from loop_pipeline.runs.injected import split_injected
 from loop_pipeline.runs.replies import read_reply
 

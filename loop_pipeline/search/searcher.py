@@ -13,16 +13,17 @@ from typing import Any, get_args
 
 import numpy as np
 
+from loop_client.results.search import Hit, Mode, RagConfig
 from loop_pipeline.errors import InvalidInput, Outage
 from loop_pipeline.knowledge.topics.tree import entries_in
 from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.audience import Audience
 from loop_pipeline.search.config.model import VectorSpace
-from loop_pipeline.search.config.serving import RagConfig, serving_config, trial_unit
+from loop_pipeline.search.config.serving import serving_config, trial_unit
 from loop_pipeline.search.follow_ups import message_before
 from loop_pipeline.search.indexes.index import IndexView
-from loop_pipeline.search.ranking.hits import Hit, Mode, Ranking, rank
+from loop_pipeline.search.ranking.hits import Ranking, rank
 from loop_pipeline.search.ranking.keywords import KeywordQuery
 from loop_pipeline.search.ranking.pool import Pool, QueryText, gather
 from loop_pipeline.search.ranking.similarity import chance_level, nonsense_vector

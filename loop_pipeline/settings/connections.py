@@ -1,21 +1,8 @@
 """Where the API listens, and the limits on what comes in."""
 
-from ipaddress import ip_address
-
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
-TOKEN_FORM = "a token is ASCII letters, digits and punctuation, with no space or line break"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
-def is_token(text: str) -> bool:
-    return bool(text) and all("!" <= character <= "~" for character in text)
+from loop_client.remote import TOKEN_FORM, is_token
 
 
 class ConnectionSettings(BaseModel):

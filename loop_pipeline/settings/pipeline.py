@@ -5,11 +5,18 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
-DEFAULT_HOME = Path(".loop")
+from loop_client.remote import PROJECT_FORM, is_project
+
+DEFAULT_HOME, DEFAULT_PROJECT = Path(".loop"), "default"
+
+
+def project_folder(home: Path, project: str) -> Path:
+    return home if project == DEFAULT_PROJECT else home / "projects" / project
 
 
 class PipelineSettings(BaseModel):
     home: Path = Field(DEFAULT_HOME, validate_default=True, description="The folder that holds all local state.")
+    project: str = Field(DEFAULT_PROJECT, description="The project to work on. Each has a database of its own.")
     clickhouse_url: SecretStr | None = Field(
         None, description="`http(s)://user:password@host:port/database`. Unset: the embedded engine."
     )
@@ -47,6 +54,18 @@ class PipelineSettings(BaseModel):
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().resolve()
 
+    @field_validator("project")
+    @classmethod
+    def _is_a_name(cls, project: str) -> str:
+        if not is_project(project):
+            raise ValueError(PROJECT_FORM)
+        return project
+
+    @property
+    def folder(self) -> Path:
+        """The project's own files. The engine and Dagster serve all projects, from the home."""
+        return project_folder(self.home, self.project)
+
     @property
     def inbox(self) -> Path:
-        return self.home / "inbox"
+        return self.folder / "inbox"

@@ -15,6 +15,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalErr
 from clickhouse_connect.driver.httputil import get_pool_manager
 
 from loop_pipeline.errors import InvalidInput, LoopError, Outage
+from loop_pipeline.settings.pipeline import DEFAULT_PROJECT
 
 OLDEST_SERVER = (25, 8)
 _WAITS = ("mutations_sync", "lightweight_deletes_sync", "alter_sync")
@@ -101,12 +102,17 @@ class Url:
     """The user knows that the server is part of a cluster, and wants the store on it alone."""
 
 
-def parse_url(url: str) -> Url:
+def database_of(project: str, base: str) -> str:
+    """`base` is the URL's. The ending sets it apart from a cluster's `_shard`, and from others' databases."""
+    return base if project == DEFAULT_PROJECT else f"{base}__{project.replace('-', '__')}__project"
+
+
+def parse_url(url: str, project: str = DEFAULT_PROJECT) -> Url:
     try:
         parts = urlsplit(url)
         default_port = {"http": 8123, "https": 8443}[parts.scheme]
         login = unquote(parts.username or "default"), unquote(parts.password or "")
-        database = unquote(parts.path.strip("/")) or "default"
+        database = database_of(project, unquote(parts.path.strip("/")) or "default")
         hosts = [urlsplit(f"//{host.strip()}") for host in parts.netloc.rpartition("@")[2].split(",")]
         servers = [Server(parts.scheme, at.hostname or "", at.port or default_port, *login, database) for at in hosts]
         if not all(server.host for server in servers):
@@ -122,7 +128,7 @@ def parse_url(url: str) -> Url:
     return Url(servers, alone=True) if cluster == "none" else Url(servers, cluster)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=256)
 def connect(server: Server, wait: int, compress: bool, sharded: bool = False) -> Client:
     """The stores of a process share their clients, since a new one first reads all of the server's settings."""
     client = clickhouse_connect.get_client(

@@ -59,7 +59,8 @@ class Database:
     @cached_property
     def url(self) -> Url | None:
         """None for the embedded engine."""
-        return parse_url(self.settings.clickhouse_url.get_secret_value()) if self.settings.clickhouse_url else None
+        url = self.settings.clickhouse_url
+        return parse_url(url.get_secret_value(), self.settings.project) if url else None
 
     @cached_property
     def replicas(self) -> list["Database"]:
@@ -209,7 +210,7 @@ class Database:
     def _connect(self, wait: int) -> Client:
         if not self.url:
             address = Engine(self.settings.home).ensure_running(self.settings.engine_idle_minutes)
-            return connect(parse_url(address.url).servers[0], wait, compress=False)
+            return connect(parse_url(address.url, self.settings.project).servers[0], wait, compress=False)
         if not self.url.cluster:
             return connect(self._servers[0], wait, compress=True)
         for server in self._servers:

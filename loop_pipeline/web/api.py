@@ -4,23 +4,28 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, SkipValidation
 
-from loop_pipeline.advice.advisor import Advice, FailedCall
-from loop_pipeline.ask import Answer, ask
+from loop_client.results.advice import Advice
+from loop_client.results.outcomes import Grouping, GroupOutcomes, OutcomeComparison
+from loop_client.results.search import (
+    Answer,
+    Feedback,
+    Forgotten,
+    Memory,
+    Mode,
+    RagConfig,
+    Receipt,
+    SearchResult,
+    Topic,
+)
+from loop_client.values import as_id
+from loop_pipeline.advice.advisor import FailedCall
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.ingest.live.intake import Receipt
-from loop_pipeline.ingest.values import as_id
-from loop_pipeline.knowledge.memories import Memory
-from loop_pipeline.knowledge.topics.tree import Topic
-from loop_pipeline.outcomes.differences import OutcomeComparison
-from loop_pipeline.outcomes.rates import GroupOutcomes
-from loop_pipeline.outcomes.totals import Grouping
-from loop_pipeline.runs.events import EventType, Feedback
-from loop_pipeline.search.config.serving import RagConfig
-from loop_pipeline.search.searcher import Mode
-from loop_pipeline.service import Forgotten, SearchResult, Service
+from loop_pipeline.runs.events import EventType
+from loop_pipeline.service import Service
+from loop_pipeline.web.access import access_of
 
 Id = Annotated[str, BeforeValidator(lambda value: as_id("an id", value))]  # callers like to send turn 1 as a number
 SEND_JSON = "Send JSON, with Content-Type: application/json."
@@ -120,7 +125,7 @@ def router(service: Callable[[], Service]) -> APIRouter:
 
     # NewEvent only documents. The intake checks events, in the same way as those that come from Python or a file.
     @api.post("/v1/events")
-    def log_events(events: Annotated[SkipValidation[list[NewEvent]], Body()]) -> Receipt:
+    def log_events(events: Annotated[SkipValidation[list[NewEvent]], Body()], request: Request) -> Receipt:
         """Store all of the events or, if one is bad, none. A 200 means stored, and a retry stores nothing twice.
 
         Chat messages are taken too, as a list or as a conversation: `{"id": "c1", "messages": [...]}`.
@@ -128,7 +133,8 @@ def router(service: Callable[[], Service]) -> APIRouter:
         given: Any = events
         if isinstance(given, bytes):
             raise InvalidInput(SEND_JSON)
-        return service().log(given["events"] if isinstance(given, dict) and given.keys() == {"events"} else given)
+        given = given["events"] if isinstance(given, dict) and given.keys() == {"events"} else given
+        return service().log(given, documents=access_of(request).role == "operator")
 
     @api.post("/v1/search")
     def search(request: SearchRequest) -> SearchResult:
@@ -183,7 +189,7 @@ def router(service: Callable[[], Service]) -> APIRouter:
     @api.post("/v1/ask")
     def answer(request: AskRequest) -> Answer:
         """Answer through the LLM, with citations, and log the turn. Needs LOOP_OLLAMA_MODEL."""
-        return ask(service(), **dict(request))
+        return service().ask(**dict(request))
 
     @api.get("/v1/config")
     def active_config(segment: str = "", user_id: str = "", trace_id: str = "") -> RagConfig:

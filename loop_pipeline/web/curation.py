@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body
 from pydantic import BaseModel, ConfigDict, Field
 
-from loop_pipeline.knowledge.curation.records import Decision, Entry, ReviewQueue
+from loop_client.results.curation import Decision, Entry, ReviewQueue
 from loop_pipeline.service import Service
 from loop_pipeline.web.api import example
 

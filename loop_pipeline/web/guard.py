@@ -1,9 +1,7 @@
 """What every request passes first: who may ask, from where, and how much they may send."""
 
 import zlib
-from base64 import b64decode
 from contextlib import suppress
-from secrets import compare_digest
 from urllib.parse import urlsplit
 
 from starlette.concurrency import run_in_threadpool
@@ -13,10 +11,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from loop_pipeline.errors import InvalidInput
+from loop_client.remote import is_loopback
+from loop_pipeline.errors import InvalidInput, LoopError
 from loop_pipeline.ingest.values import check_depth, parse_json
 from loop_pipeline.settings import Settings
-from loop_pipeline.settings.connections import is_loopback
+from loop_pipeline.web.access import Access, Authenticator
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
@@ -30,8 +29,9 @@ _HEADERS = {
 class Guard:
     """Hands the app a body that is whole, decompressed and within the limits."""
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self.app, self.settings = app, settings
+    def __init__(self, app: ASGIApp, settings: Settings, all_projects: bool = True) -> None:
+        self.app, self.settings, self.all_projects = app, settings, all_projects
+        self._authenticator = Authenticator(settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -45,7 +45,8 @@ class Guard:
         request = Request(scope, receive)
         try:
             self._check_site(request)
-            self._check_token(request.headers)
+            access = await self._admit(request)
+            scope.update(access=access, root_path=access.prefix)
             body = await self._read(request)
         except HTTPException as refusal:
             response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
@@ -75,20 +76,14 @@ class Guard:
         if foreign_origin or (site in ("cross-site", "same-site") and not follows_link):
             raise HTTPException(403, "Pages of another Origin may not use this server.")
 
-    def _check_token(self, headers: Headers) -> None:
-        if not self.settings.token:
-            return
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        presented = given.strip().encode() if scheme.lower() == "bearer" else b""
-        if scheme.lower() == "basic":  # what a browser asks its user for
-            with suppress(ValueError):
-                presented = b64decode(given).partition(b":")[2]
-        if not compare_digest(presented, self.settings.token.get_secret_value().encode()):
-            raise HTTPException(
-                401,
-                "Present the server's LOOP_TOKEN: as `Authorization: Bearer TOKEN`, or in a browser as the password.",
-                {"WWW-Authenticate": 'Basic realm="Loop Pipeline: any user name, and LOOP_TOKEN as the password"'},
-            )
+    async def _admit(self, request: Request) -> Access:
+        try:
+            access = await run_in_threadpool(self._authenticator.admit, request)
+        except LoopError as error:
+            raise HTTPException(503, str(error)) from None
+        if not self.all_projects and access.project != self.settings.project:
+            raise HTTPException(403, "This server is for another project.")
+        return access
 
     async def _read(self, request: Request) -> bytes:
         limit = self.settings.max_request_bytes

@@ -12,14 +12,11 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 from starlette.applications import Starlette
 
-from loop_pipeline.advice.advisor import Advice, FailedCall
+from loop_client.results.advice import Advice
+from loop_client.results.search import Feedback, Forgotten, Memory, Mode, Receipt, SearchResult, Topic
+from loop_pipeline.advice.advisor import FailedCall
 from loop_pipeline.errors import InvalidInput, LoopError
-from loop_pipeline.ingest.live.intake import Receipt
-from loop_pipeline.knowledge.memories import Memory
-from loop_pipeline.knowledge.topics.tree import Topic
-from loop_pipeline.runs.events import EventType, Feedback
-from loop_pipeline.search.searcher import Mode
-from loop_pipeline.service import Forgotten, SearchResult
+from loop_pipeline.runs.events import EventType
 from loop_pipeline.settings import Settings
 from loop_pipeline.web.api import Id
 from loop_pipeline.web.server import on_demand
@@ -33,7 +30,7 @@ _INSTRUCTIONS = (
 )
 
 
-def create_server(settings: Settings, only_user: str = "", default_user: str = "") -> MCPServer:
+def create_server(settings: Settings, only_user: str = "", default_user: str = "", documents: bool = True) -> MCPServer:
     """With `only_user`, the tools have no argument that could name another. `default_user` is for calls with none."""
     server = MCPServer("loop-pipeline", instructions=_INSTRUCTIONS, log_level="WARNING")
     service = on_demand(settings)
@@ -69,8 +66,8 @@ def create_server(settings: Settings, only_user: str = "", default_user: str = "
         timestamp: str = "",
     ) -> Receipt:
         """Store one event of a conversation, or a document. All but a document need a trace_id."""
-        if only_user and event_type == "document":
-            raise InvalidInput("Every user finds a document, so a server for one user takes none. Use `loop ingest`.")
+        if (only_user or not documents) and event_type == "document":
+            raise InvalidInput("Every user finds a document, so this server takes none. Use `loop ingest`.")
         turn = {"trace_id": trace_id, "turn_id": turn_id, "user_id": user_id, "segment": segment}
         details = {"tool_name": tool_name, "metadata": metadata, "event_id": event_id, "timestamp": timestamp}
         return service().log([{"event_type": event_type, "content": content, **turn, **details}])
@@ -140,7 +137,7 @@ def create_server(settings: Settings, only_user: str = "", default_user: str = "
 
 def create_app(settings: Settings, only_user: str = "") -> Starlette:
     """Streamable HTTP at /mcp. Host, Origin and token are left to the guard that the API has too."""
-    return create_server(settings, only_user).streamable_http_app(
+    return create_server(settings, only_user, documents=not settings.token).streamable_http_app(
         stateless_http=True,
         json_response=True,
         max_request_body_size=settings.max_request_bytes,

@@ -7,15 +7,28 @@ from urllib.parse import unquote
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 from fastapi.templating import Jinja2Templates
 
 from loop_pipeline.errors import InvalidInput, LoopError, Outage
 from loop_pipeline.ingest.rejections import printable
+from loop_pipeline.web.access import access_of
 
 STATIC = Path(__file__).parent / "static"
 NAME_COOKIE = "loop_operator"
-templates = Jinja2Templates(Path(__file__).parent / "templates")  # escapes all that goes into an .html file
+
+
+def _project(request: Request) -> dict[str, Any]:
+    """A page's links start with `root`, so that they stay within its project."""
+    return {"root": access_of(request).prefix, "project": access_of(request).project}
+
+
+templates = Jinja2Templates(Path(__file__).parent / "templates", context_processors=[_project])  # escapes .html files
+
+
+def redirect(request: Request, path: str) -> Response:
+    return RedirectResponse(access_of(request).prefix + path, 303)
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:

@@ -8,10 +8,10 @@ from threading import Lock
 import uvicorn
 from starlette.types import ASGIApp
 
+from loop_client.remote import is_loopback
 from loop_pipeline.errors import LoopError
 from loop_pipeline.service import Service
 from loop_pipeline.settings import Settings
-from loop_pipeline.settings.connections import is_loopback
 from loop_pipeline.web.guard import Guard
 
 
@@ -40,9 +40,13 @@ def listen(settings: Settings) -> socket.socket:
         raise LoopError(f"Cannot listen on {host}:{port} ({cause}). Set another LOOP_PORT or LOOP_HOST.") from None
 
 
-def guarded_server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
+def guarded_server(app: ASGIApp, settings: Settings, *, all_projects: bool = True) -> uvicorn.Server:
     # There is no access log, because the addresses of pages hold what users searched for.
     config = uvicorn.Config(
-        Guard(app, settings), log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=5
+        Guard(app, settings, all_projects),
+        log_level="warning",
+        access_log=False,
+        ws="none",
+        timeout_graceful_shutdown=5,
     )
     return uvicorn.Server(config)

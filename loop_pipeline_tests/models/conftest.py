@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -92,7 +93,8 @@ def waits(monkeypatch):
 @dataclass
 class Script:
     """`replies` are used in order, and the last one repeats. Each is a text, `(text, finish reason)`, `(status, body)`,
-    `(status, body, headers)`, a list of vectors, or a function from the request to one of those."""
+    `(status, body, headers)`, a list of vectors, or a function from the request to one of those. A body that is a
+    list is sent as a stream."""
 
     url: str = ""
     replies: list = field(default_factory=lambda: ['{"statements": []}'])
@@ -103,7 +105,7 @@ class Script:
         return [request["messages"][-1]["content"] for request in self.requests]
 
     def respond(self, path, request):
-        if not path.endswith(("/api/chat", "/v1/chat/completions", "/api/embed", "/v1/embeddings")):
+        if not re.search(r"/api/(chat|embed)$|/v1/(chat/completions|embeddings|messages|responses\b.*)$", path):
             return 404, {"error": "not found"}
         self.requests.append(request)
         reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
@@ -121,19 +123,26 @@ class Script:
         return 200, {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
 
 
+def as_stream(events):
+    return "".join(f"event: {each.get('type', 'message')}\ndata: {json.dumps(each)}\n\n" for each in events)
+
+
 @pytest.fixture
 def script():
     script = Script()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
             status, body, *more = script.respond(self.path, request | {"authorization": self.headers["Authorization"]})
             self.send_response(status)
-            for name, value in dict(*more, **{"Content-Type": "application/json"}).items():
+            kind = "text/event-stream" if isinstance(body, list) else "application/json"
+            for name, value in dict(*more, **{"Content-Type": kind}).items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            self.wfile.write((as_stream(body) if isinstance(body, list) else json.dumps(body)).encode())
+
+        do_GET = do_POST
 
         def log_message(self, *args):
             pass

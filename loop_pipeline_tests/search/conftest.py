@@ -4,10 +4,10 @@ from itertools import count
 
 import pytest
 
+from loop_client.results.search import RagConfig
 from loop_pipeline.engine.runner import LIVE, run_stage
 from loop_pipeline.engine.stage import Report
 from loop_pipeline.models.embedding.chunked import ChunkedEmbedder
-from loop_pipeline.search.config.versions import RagConfig
 from loop_pipeline.search.feedback.votes import learning_stages
 from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.search.stages import embedding_stages

@@ -16,20 +16,15 @@ from typing import get_args
 
 from typer.main import get_command
 
+from loop_client.curation import Curation
+from loop_client.results.advice import Advice, Procedure
+from loop_client.results.curation import Action, Decision, Entry, ReviewItem, ReviewQueue
+from loop_client.results.search import Answer, Hit, Memory, RagConfig, Receipt, SearchResult, Topic
 from loop_pipeline import Loop
-from loop_pipeline.advice.advisor import Advice, Procedure
-from loop_pipeline.ask import Answer
 from loop_pipeline.cli.app import app
 from loop_pipeline.defs.launch import run_pending
 from loop_pipeline.defs.location import build_definitions
-from loop_pipeline.ingest.live.intake import Receipt
-from loop_pipeline.knowledge.curation.calls import Curation
-from loop_pipeline.knowledge.curation.records import Action, Decision, Entry, ReviewItem, ReviewQueue
-from loop_pipeline.knowledge.memories import Memory
-from loop_pipeline.knowledge.topics.tree import Topic
-from loop_pipeline.search.config.serving import RagConfig
-from loop_pipeline.search.searcher import Hit
-from loop_pipeline.service import SearchResult, Service
+from loop_pipeline.service import Service
 from loop_pipeline.settings import Settings
 from loop_pipeline.store.embedded.engine import Engine
 from loop_pipeline.web.app import create_app

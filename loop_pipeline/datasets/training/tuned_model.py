@@ -62,7 +62,7 @@ def tune_model(
     destination = destination or Destination(settings)
     manifest = destination.find(version)
     recipe = {name: getattr(settings, f"training_{name}") for name in _RECIPE}
-    folder = settings.home / "tuned" / content_id(manifest["version"], recipe)[:16]
+    folder = settings.folder / "tuned" / content_id(manifest["version"], recipe)[:16]
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.parent / ".lock"):  # one training has the device at a time
         if (folder / RECORD).exists():

@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import timedelta
 from pathlib import Path
 
+from loop_client.results.search import RagConfig
 from loop_pipeline.engine.stage import Report
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.experiments.evaluation.logged import logged_questions
@@ -11,7 +12,6 @@ from loop_pipeline.experiments.evaluation.measures import Estimate, difference, 
 from loop_pipeline.experiments.evaluation.questions import SUFFIXES, Question, read_questions, write_questions
 from loop_pipeline.experiments.evaluation.scoring import Evaluator, SearchSetup
 from loop_pipeline.hashing import content_id
-from loop_pipeline.search.config.versions import RagConfig
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -36,7 +36,7 @@ ORDER BY question_set, max(evaluated_at) DESC LIMIT 1 BY question_set
 
 
 def set_files(settings: Settings) -> list[Path]:
-    files = (settings.home / "evaluations").glob("[!.~]*")
+    files = (settings.folder / "evaluations").glob("[!.~]*")
     return sorted(path for path in files if path.is_file() and path.suffix.lower() in (*SUFFIXES, ".xlsx"))
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from loop_client.results.search import RagConfig
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.experiments.evaluation.measures import RATES, Estimate, difference, mean_of, measure
 from loop_pipeline.experiments.evaluation.questions import Question
 from loop_pipeline.experiments.evaluation.targets import resolve
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.config.model import serving_model
-from loop_pipeline.search.config.versions import RagConfig
+from loop_pipeline.search.config.versions import for_model
 from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.search.vectors import embed_all
 from loop_pipeline.settings import Settings
@@ -116,7 +117,7 @@ class Evaluator:
             self._searchers[key] = Searcher(self._store, self._settings, other, setup.learning, before)
         searcher, configs = self._searchers[key], {}
         for segment in sorted({question.segment for question in questions}):
-            config = (setup.config or searcher.config(segment=segment)).for_model(model)
+            config = for_model(setup.config or searcher.config(segment=segment), model)
             configs[segment] = config.model_copy(update={"top_k": setup.top_k or config.top_k})
         hits = []
         for number, each in enumerate(questions, 1):

@@ -8,6 +8,7 @@ from math import inf
 
 import orjson
 
+from loop_client.results.search import RagConfig
 from loop_pipeline.experiments.evidence import SearchFilter, read_sample
 from loop_pipeline.experiments.trials import TrialResult, compare
 from loop_pipeline.experiments.tuning.choice import COST_ABOVE_START, COST_BELOW_START
@@ -15,7 +16,6 @@ from loop_pipeline.experiments.tuning.rules import FailedConfigs, Proposal
 from loop_pipeline.search.config.versions import (
     THRESHOLD_START,
     ConfigDecision,
-    RagConfig,
     new_version,
     read_decisions,
     read_versions,

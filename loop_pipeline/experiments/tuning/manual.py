@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
+from loop_client.results.search import RagConfig
 from loop_pipeline.errors import InvalidInput, explain
 from loop_pipeline.experiments.tuning.history import ConfigHistory, branch, read_histories
 from loop_pipeline.search.config.model import serving_model
 from loop_pipeline.search.config.serving import ensure_first_version, segment_name
-from loop_pipeline.search.config.versions import THRESHOLD_START, Action, RagConfig, new_version, record
+from loop_pipeline.search.config.versions import THRESHOLD_START, Action, differences, new_version, record
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -52,7 +53,7 @@ class Operator:
         history, created = self._own_history()
         if (model := serving_model(self.store, self.settings)) != history.active.embedding_model:
             given = {"embedding_model": model, "similarity_threshold": THRESHOLD_START} | given
-        changes = history.active.differences(history.active.model_copy(update=given))
+        changes = differences(history.active, history.active.model_copy(update=given))
         if not changes:
             unchanged = not (created or history.head.candidate)
             return history.active if unchanged else self._decide(history, "set", reason or "Kept as it is.", created)

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from loop_client.results.search import Hit, RagConfig
 from loop_pipeline.experiments.tuning.choice import Choice, choose, mean_worth, threshold_worth, top_k_worth
 from loop_pipeline.experiments.tuning.history import ConfigHistory
 from loop_pipeline.experiments.tuning.rules import Proposal
 from loop_pipeline.knowledge.visibility import Viewer
-from loop_pipeline.search.config.versions import THRESHOLD_FLOOR, THRESHOLD_START, RagConfig
-from loop_pipeline.search.searcher import Hit, Searcher
+from loop_pipeline.search.config.versions import THRESHOLD_FLOOR, THRESHOLD_START, differences
+from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -66,7 +67,7 @@ def propose_by_replay(store: Store, history: ConfigHistory, served_by: str, sett
     alike = [
         name
         for name, version in history.versions.items()
-        if not version.differences(active).keys() & {"embedding_model", "keyword_weight", "tag_filter"}
+        if not differences(version, active).keys() & {"embedding_model", "keyword_weight", "tag_filter"}
     ]
     window = asdict(history.searches(history.now - timedelta(settings.tuning_window_days)))
     logged = window | {"versions": [served_by, *alike], "longest": settings.max_query_chars}

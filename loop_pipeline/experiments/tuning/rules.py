@@ -4,8 +4,9 @@ from dataclasses import asdict, dataclass, field
 from math import inf, sqrt
 from statistics import NormalDist
 
+from loop_client.results.search import RagConfig
 from loop_pipeline.experiments.evidence import Totals
-from loop_pipeline.search.config.versions import THRESHOLD_FLOOR, RagConfig
+from loop_pipeline.search.config.versions import THRESHOLD_FLOOR
 from loop_pipeline.settings import Settings
 
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import orjson
 
+from loop_client.results.search import RagConfig
 from loop_pipeline.experiments.evaluation.scheduled import failed_set
 from loop_pipeline.experiments.evidence import read_by_segment, read_sample
 from loop_pipeline.experiments.tuning.guard import revert_harmful_changes, suspected_drops
@@ -14,7 +15,7 @@ from loop_pipeline.experiments.tuning.replay import propose_by_replay
 from loop_pipeline.experiments.tuning.rules import propose
 from loop_pipeline.search.config.model import serving_model
 from loop_pipeline.search.config.serving import ensure_first_version
-from loop_pipeline.search.config.versions import THRESHOLD_START, TUNER, ConfigDecision, RagConfig, new_version, record
+from loop_pipeline.search.config.versions import THRESHOLD_START, TUNER, ConfigDecision, for_model, new_version, record
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -77,7 +78,7 @@ def _decide(store: Store, history: ConfigHistory, model: str, settings: Settings
 def _follow_model(store: Store, history: ConfigHistory, model: str) -> Change:
     reason = f"Search now uses {model}, whose similarity_threshold starts at {THRESHOLD_START:g}."
     config = new_version(
-        store, history.active.for_model(model), history.head.step + 1, description=reason, created_at=history.now
+        store, for_model(history.active, model), history.head.step + 1, description=reason, created_at=history.now
     )
     return history.head.then("change", reason, history.now, active=config.version), [config]
 

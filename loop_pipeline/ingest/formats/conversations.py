@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from loop_client.values import as_id
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.formats.format import Format, Lines, Record
@@ -12,7 +13,7 @@ from loop_pipeline.ingest.messages.payloads import logged_steps
 from loop_pipeline.ingest.messages.steps import LoggedStep, MetadataStep, all_redacted, flattened, linked
 from loop_pipeline.ingest.messages.tools import tool_definitions
 from loop_pipeline.ingest.messages.usage import SPENDING_KEYS, add_usage, read_usage
-from loop_pipeline.ingest.values import as_id, as_json, decoded, first, snake_case, snake_keys, zoned_time
+from loop_pipeline.ingest.values import as_json, decoded, first, snake_case, snake_keys, zoned_time
 
 MESSAGE_KEYS = ("messages", "traj", "history", "conversation", "conversations")
 ID_KEYS = ("trace_id", "conversation_id", "id", "session_id", "thread_id")

@@ -3,13 +3,14 @@
 import re
 from typing import Any
 
+from loop_client.values import as_id
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.formats.format import Format, Record, well_shaped
 from loop_pipeline.ingest.formats.scores import ROOT, feedback_of, score_span
 from loop_pipeline.ingest.messages.payloads import unpacked
 from loop_pipeline.ingest.messages.usage import read_usage
 from loop_pipeline.ingest.otel.spans import Span, describe
-from loop_pipeline.ingest.values import as_id, as_text, as_time, first, snake_keys
+from loop_pipeline.ingest.values import as_text, as_time, first, snake_keys
 
 _OBSERVATION, _SCORE, _TRACE = {"trace_id", "start_time", "type"}, {"name", "data_type"}, {"id", "timestamp"}
 _OWN_ENVIRONMENT = re.compile("langfuse-.*|sdk-experiment")  # of Langfuse's judges and experiments, not of the agent

@@ -4,12 +4,12 @@ import re
 from datetime import datetime
 from typing import Any
 
+from loop_client.results.search import Feedback
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.messages.steps import LoggedStep
 from loop_pipeline.ingest.otel.spans import Span
 from loop_pipeline.ingest.values import as_text, first, snake_case
-from loop_pipeline.runs.events import Feedback
 
 ROOT = "trace"
 """The id of the span that stands for a trace itself."""

@@ -9,8 +9,8 @@ from itertools import chain
 from threading import Lock, Thread
 from typing import Any
 
-from pydantic import BaseModel, Field
-
+from loop_client.results.search import Receipt
+from loop_client.values import as_list
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.formats.catalog import events_of
 from loop_pipeline.ingest.live.outbox import Outbox
@@ -27,20 +27,7 @@ _lock = Lock()
 logger = logging.getLogger(__name__)
 
 
-class Receipt(BaseModel):
-    accepted: int = Field(0, description="Valid events: the sum of the three counts below.")
-    new: int = Field(0, description="Those that this call stored.")
-    duplicates: int = Field(0, description="Those that were stored already.")
-    forgotten: int = Field(0, description="Those left out because `loop forget` erased their trace.")
-
-    def count(self, plan: InsertPlan) -> None:
-        self.new += len(plan.new)
-        self.duplicates += plan.duplicates
-        self.forgotten += plan.forgotten
-        self.accepted += len(plan.new) + plan.duplicates + plan.forgotten
-
-
-def log_events(store: Store, settings: Settings, records: Iterable[Any]) -> Receipt:
+def log_events(store: Store, settings: Settings, records: Iterable[Any], *, documents: bool = True) -> Receipt:
     """Store all of the events and messages or, if one is bad, none. The same call again stores nothing more."""
     try:
         rows = events_of(as_list(records))
@@ -50,6 +37,8 @@ def log_events(store: Store, settings: Settings, records: Iterable[Any]) -> Rece
     for number, row in rows:
         try:
             events.append(validator.check(row))
+            if events[-1].event_type == "document" and not documents:
+                raise InvalidInput("every user finds a document, so only an operator may log one")
         except InvalidInput as error:
             raise _refusal(f"Event {number}: {error}") from None
     if events:
@@ -57,16 +46,8 @@ def log_events(store: Store, settings: Settings, records: Iterable[Any]) -> Rece
         if plan.conflicts:
             number = next(n for (n, _), event in zip(rows, events, strict=True) if event is plan.conflicts[0])
             raise _refusal(f"Event {number}: {CONFLICT}")
-        receipt.count(plan)
+        plan.add_to(receipt)
     return receipt
-
-
-def as_list(records: object) -> list[Any]:
-    if isinstance(records, Mapping | BaseModel):
-        return [records]
-    if isinstance(records, str | bytes) or not isinstance(records, Iterable):
-        raise InvalidInput("Give a list of events (event_type, content, trace_id), or of chat messages (role, content)")
-    return list(records)
 
 
 def store_live(store: Store, event: NewEvent) -> InsertPlan:
@@ -78,7 +59,7 @@ def store_live(store: Store, event: NewEvent) -> InsertPlan:
 def log_later(store: Store, event: Mapping[str, Any]) -> None:
     """Check an event and leave it in the outbox. It is stored in moments, and before any that is logged after it."""
     try:
-        Outbox(store.settings.home).put(Validator(store.settings).check(event))
+        Outbox(store.settings.folder).put(Validator(store.settings).check(event))
     except InvalidInput as error:
         raise _refusal(str(error)) from None
     with _lock:
@@ -89,7 +70,7 @@ def log_later(store: Store, event: Mapping[str, Any]) -> None:
 
 def flush_outbox(store: Store) -> None:
     """Store all that `log_later` has taken in this home, in any process, living or dead."""
-    if Outbox(store.settings.home).waiting():
+    if Outbox(store.settings.folder).waiting():
         _commit(store, [])
 
 
@@ -103,13 +84,13 @@ def _deliver(store: Store) -> None:
             logger.warning("Logged searches wait in the outbox until the store takes them: %s", error)
         time.sleep(_GATHER_SECONDS)
         with _lock:
-            if failed or not Outbox(store.settings.home).waiting():
+            if failed or not Outbox(store.settings.folder).waiting():
                 return _delivering.remove(store)
 
 
 @GroupCommit
 def _commit(store: Store, calls: list[list[NewEvent]]) -> list[InsertPlan]:
-    with Outbox(store.settings.home).taken() as earlier:
+    with Outbox(store.settings.folder).taken() as earlier:
         return _store(store, [*([event] for event in earlier), *calls])[len(earlier) :]
 
 

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from loop_client.values import as_id
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.formats.format import well_shaped
 from loop_pipeline.ingest.otel.attributes import attributes_of, plain_value
 from loop_pipeline.ingest.otel.spans import Span, describe
-from loop_pipeline.ingest.values import as_id, as_json, as_time, decoded, first, snake_keys
+from loop_pipeline.ingest.values import as_json, as_time, decoded, first, snake_keys
 
 SPAN_ENVELOPES, LOG_ENVELOPES = ("resource_spans", "batches"), ("resource_logs",)
 ENVELOPE_KEYS = SPAN_ENVELOPES + LOG_ENVELOPES

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from loop_client.values import as_id
 from loop_pipeline.ingest.messages.dialects import is_message, read_message
 from loop_pipeline.ingest.messages.payloads import is_cut_off, read_payload, system_in, tools_in, unpacked
 from loop_pipeline.ingest.messages.steps import LoggedStep, all_redacted, linked, tool_call, unredacted
@@ -11,7 +12,7 @@ from loop_pipeline.ingest.messages.tool_parts import tool_result
 from loop_pipeline.ingest.messages.tools import tool_definitions
 from loop_pipeline.ingest.messages.usage import amount, token_counts, usage_of_reply
 from loop_pipeline.ingest.otel.attributes import Attributes, listed, without_wrapper
-from loop_pipeline.ingest.values import as_id, as_text, decoded, first
+from loop_pipeline.ingest.values import as_text, decoded, first
 
 Kind = Literal["model", "tool", "wrapper", "score", "log", "other"]
 """A wrapper is an agent or a chain: its input and output are what the user said and got."""

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, FiniteFloat, TypeAdapter
 
+from loop_client.values import as_id
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.ingest.messages.reasoning import split_reasoning
 from loop_pipeline.ingest.messages.steps import is_placeholder
 from loop_pipeline.ingest.messages.usage import read_usage
-from loop_pipeline.ingest.values import as_id, as_text, decoded, snake_keys
+from loop_pipeline.ingest.values import as_text, decoded, snake_keys
 
 Rules = dict[str, tuple[Callable[[Any], object], str]]
 """For each key: a function that converts its value or raises, and the shape in words."""

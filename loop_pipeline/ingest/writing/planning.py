@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from operator import itemgetter
 
+from loop_client.results.search import Receipt
 from loop_pipeline.ingest.writing.stored import StoredEvent, StoredUnits
 from loop_pipeline.ingest.writing.validation import NewEvent, RejectedInput
 
@@ -20,6 +21,12 @@ class InsertPlan:
     conflicts: list[NewEvent] = field(default_factory=list)
     unnamed: list[str] = field(default_factory=list)
     """The conversations that have no user."""
+
+    def add_to(self, receipt: Receipt) -> None:
+        receipt.new += len(self.new)
+        receipt.duplicates += self.duplicates
+        receipt.forgotten += self.forgotten
+        receipt.accepted += len(self.new) + self.duplicates + self.forgotten
 
 
 def by_unit(events: Iterable[NewEvent]) -> dict[str, list[NewEvent]]:

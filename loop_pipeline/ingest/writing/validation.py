@@ -11,13 +11,15 @@ from zlib import crc32
 
 import orjson
 
+from loop_client.results.search import Feedback
+from loop_client.values import as_id
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest import values
-from loop_pipeline.ingest.values import as_id, as_json, as_text, check_depth, decoded, snake_case, snake_keys
+from loop_pipeline.ingest.values import as_json, as_text, check_depth, decoded, snake_case, snake_keys
 from loop_pipeline.ingest.writing.metadata import BEFORE_THE_ID, converted, normalized
 from loop_pipeline.runs.call_text import parse_call
-from loop_pipeline.runs.events import OUTCOME, EventType, Feedback
+from loop_pipeline.runs.events import OUTCOME, EventType
 from loop_pipeline.settings import Settings
 
 TYPES = get_args(EventType)

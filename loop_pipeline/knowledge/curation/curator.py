@@ -4,12 +4,12 @@ import logging
 from collections.abc import Callable
 from datetime import timedelta
 
+from loop_client.curation import Change, Curation
+from loop_client.results.curation import Action, Decision, Entry, ReviewQueue
 from loop_pipeline.errors import InvalidInput, Outage
 from loop_pipeline.hashing import content_id
-from loop_pipeline.knowledge.curation.calls import Change, Curation
 from loop_pipeline.knowledge.curation.decisions import latest_decisions, record
 from loop_pipeline.knowledge.curation.entries import read_entries
-from loop_pipeline.knowledge.curation.records import Action, Decision, Entry, ReviewQueue
 from loop_pipeline.knowledge.curation.review import review_queue
 from loop_pipeline.knowledge.entries.update import write_entries
 from loop_pipeline.knowledge.statements import entry_id, split_entry

@@ -5,8 +5,8 @@ from datetime import datetime
 from itertools import groupby
 from operator import attrgetter
 
+from loop_client.results.curation import Decision
 from loop_pipeline.engine.ledger import EPOCH
-from loop_pipeline.knowledge.curation.records import Decision
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 from loop_pipeline.store.tables.knowledge import KNOWLEDGE_DECISIONS

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from loop_client.results.curation import Entry
 from loop_pipeline.knowledge.curation.decisions import read_rulings
-from loop_pipeline.knowledge.curation.records import Entry
 from loop_pipeline.store import Store
 
 _ENTRIES = """

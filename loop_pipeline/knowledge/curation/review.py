@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
+from loop_client.results.curation import ReviewItem, ReviewQueue
 from loop_pipeline.knowledge.curation.entries import read_entries
-from loop_pipeline.knowledge.curation.records import ReviewItem, ReviewQueue
 from loop_pipeline.knowledge.entries.conflicts import open_conflicts
 from loop_pipeline.store import Store
 

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from functools import lru_cache
 
-from pydantic import BaseModel
-
+from loop_client.results.search import Topic
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.knowledge.topics.naming import PHRASES_IN_A_NAME, UNNAMED
 from loop_pipeline.knowledge.visibility import VISIBLE, Viewer
@@ -38,15 +37,6 @@ _MEMBERS = """
 SELECT knowledge_id FROM topic_members FINAL WHERE {topic_id:String} IN (topic_id, parent_id)
     AND knowledge_id IN (SELECT knowledge_id FROM knowledge)
 """
-
-
-class Topic(BaseModel, frozen=True):
-    topic_id: str
-    parent_id: str
-    """Empty at the top."""
-    name: str
-    entries: int
-    """With those of the topics below it."""
 
 
 def list_topics(store: Store, viewer: Viewer = ANYONE) -> list[Topic]:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from loop_client.results.search import RagConfig
 from loop_pipeline.hashing import content_id
 from loop_pipeline.search.config.model import serving_model
-from loop_pipeline.search.config.versions import THRESHOLD_START, ConfigDecision, RagConfig, new_version, record
+from loop_pipeline.search.config.versions import THRESHOLD_START, ConfigDecision, for_model, new_version, record
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -44,7 +45,7 @@ class ServingConfigs:
         config, *on_trial = self.by_segment.get(segment) or self.by_segment[""]
         if on_trial and in_trial(on_trial[0].version, on_trial[0].experiment_share, unit):
             config = on_trial[0]
-        return config.for_model(self.model)  # until the next tuning run records that as a version
+        return for_model(config, self.model)  # until the next tuning run records that as a version
 
 
 def serving_config(

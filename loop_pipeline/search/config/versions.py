@@ -7,8 +7,7 @@ from datetime import datetime
 from itertools import count
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
-
+from loop_client.results.search import RagConfig
 from loop_pipeline.hashing import content_id
 from loop_pipeline.store import Store
 
@@ -20,44 +19,15 @@ TUNABLE = ("top_k", "similarity_threshold", "keyword_weight", "tag_filter", "pro
 Action = Literal["start", "change", "trial", "promote", "drop", "revert", "set", "rollback", "pin", "unpin"]
 
 
-class RagConfig(BaseModel):
-    """A row of `rag_config`."""
+def for_model(config: RagConfig, model: str) -> RagConfig:
+    """A threshold was tuned for its own model, so with another it starts again."""
+    restarted = {"embedding_model": model, "similarity_threshold": THRESHOLD_START}
+    return config if model == config.embedding_model else config.model_copy(update=restarted)
 
-    model_config = ConfigDict(frozen=True)
 
-    config_id: str = ""
-    version: str = ""
-    segment: str = ""
-    top_k: int
-    similarity_threshold: float
-    keyword_weight: float = 1
-    """How much shared terms count beside similarity, in hybrid mode."""
-    tag_filter: list[str] = []
-    prompt_template: str
-    embedding_model: str
-    """The model on whose scale the threshold is."""
-    is_active: bool = False
-    is_pinned: bool = False
-    experiment_share: float = 0
-    parent: str = ""
-    description: str = ""
-    evidence: str = "{}"
-    created_by: str = TUNER
-    created_at: datetime
-
-    @property
-    def number(self) -> int:
-        return int(self.version.rpartition(".")[2])
-
-    def for_model(self, model: str) -> "RagConfig":
-        """A threshold was tuned for its own model, so with another it starts again."""
-        restarted = {"embedding_model": model, "similarity_threshold": THRESHOLD_START}
-        return self if model == self.embedding_model else self.model_copy(update=restarted)
-
-    def differences(self, other: "RagConfig") -> dict[str, tuple[Any, Any]]:
-        """What would change in going to `other`, as (this value, that value)."""
-        pairs = {name: (getattr(self, name), getattr(other, name)) for name in TUNABLE}
-        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+def differences(old: RagConfig, new: RagConfig) -> dict[str, tuple[Any, Any]]:
+    pairs = {name: (getattr(old, name), getattr(new, name)) for name in TUNABLE}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 
 @dataclass(frozen=True, kw_only=True)

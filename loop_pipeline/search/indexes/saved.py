@@ -119,7 +119,7 @@ def remove_outdated(settings: Settings, entries: Revisions, erasures: int | None
 
 
 def _root(settings: Settings) -> Path:
-    return settings.home / "indexes"
+    return settings.folder / "indexes"
 
 
 def _open(folder: Path) -> Segment | None:

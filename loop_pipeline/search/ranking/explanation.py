@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
-from loop_pipeline.search.config.versions import RagConfig
-from loop_pipeline.search.ranking.hits import Hit, Ranking
+from loop_client.results.search import Hit, RagConfig
+from loop_pipeline.search.ranking.hits import Ranking
 from loop_pipeline.text.terms import terms
 
 PARTS = {

@@ -2,34 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
 
-from loop_pipeline.search.config.versions import RagConfig
+from loop_client.results.search import Hit, Mode, RagConfig
 from loop_pipeline.search.entries import passage_at
 from loop_pipeline.search.ranking.fusion import Parts, hybrid_evidence, keyword_evidence, lift, total, vector_evidence
 from loop_pipeline.search.ranking.memories import is_the_query, memory_evidence
 from loop_pipeline.search.ranking.pool import Pool
-
-Mode = Literal["keyword", "vector", "hybrid"]
-
-
-class Hit(BaseModel):
-    knowledge_id: str
-    text: str
-    """The whole entry or, of a long document, the passage that matched best."""
-    score: float
-    tags: list[str]
-    source_type: str
-    source_event_ids: list[str]
-    """Of a document, or of the user's own entry. Empty for what other users' conversations taught."""
-    date: datetime | None = None
-    """When it was last said, in event time."""
-    conversations: int = 0
-    """How many support it."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from loop_pipeline.store.backup import home, transfer
 from loop_pipeline.store.backup.transfer import Contents, ErasedMeanwhile, TableContents
 from loop_pipeline.store.client import Store
 from loop_pipeline.store.embedded.engine import Engine
+from loop_pipeline.store.projects import create_project
 
 logger = logging.getLogger(__name__)
 
@@ -79,10 +80,10 @@ def back_up(settings: Settings, path: Path) -> Backup:
     if path.is_relative_to(settings.home):
         raise InvalidInput(f"{path} is inside the home, and would be lost with it. Name a file elsewhere.")
     if not settings.clickhouse_url and not Engine(settings.home).folder.exists():
-        raise InvalidInput(f"There is no store in {settings.home}. Check LOOP_HOME and LOOP_CLICKHOUSE_URL.")
+        raise InvalidInput(f"There is no store in {settings.folder}. Check LOOP_HOME and LOOP_CLICKHOUSE_URL.")
     manifest = _write_until_nothing_is_erased(Store(settings), path)
-    links = [settings.home / _decoded(file.path) for file in manifest.files if file.link]
-    outside = [link for link in links if not link.resolve().is_relative_to(settings.home)]
+    links = [settings.folder / _decoded(file.path) for file in manifest.files if file.link]
+    outside = [link for link in links if not link.resolve().is_relative_to(settings.folder)]
     notes = [f"{link} is a link out of the home. What it leads to is not in the backup." for link in outside]
     if settings.datasets_url:
         notes.append("The datasets at LOOP_DATASETS_URL are not in the backup.")
@@ -101,11 +102,11 @@ def _write_until_nothing_is_erased(store: Store, path: Path) -> Manifest:
 def _write(store: Store, path: Path) -> Manifest:
     contents = transfer.describe(store)
     with home.whole_or_absent(path) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-        files = [*_add_files(archive, store.settings.home, before_tables=True)]
+        files = [*_add_files(archive, store.settings.folder, before_tables=True)]
         for table in contents.tables:
             with archive.open(_member(table), "w", force_zip64=True) as member:
                 member.writelines(transfer.read_table(store, table))
-        files += _add_files(archive, store.settings.home, before_tables=False)
+        files += _add_files(archive, store.settings.folder, before_tables=False)
         transfer.confirm_nothing_erased(store, contents)
         manifest = Manifest(format=1, store=contents, files=files)
         archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1))
@@ -126,10 +127,10 @@ def _add_files(archive: ZipFile, folder: Path, *, before_tables: bool) -> Iterat
 def restore(settings: Settings, path: Path, *, with_files: bool = True) -> Restored:
     """Into an empty store. All is checked before anything is written, and a restore that was cut short can be rerun."""
     with _checked(path) as (archive, manifest):
-        places = {file.path: settings.home / _decoded(file.path) for file in manifest.files if with_files}
+        places = {file.path: settings.folder / _decoded(file.path) for file in manifest.files if with_files}
         notes = []
         if _SETTINGS in places and _would_change_settings(archive, settings):
-            places[_SETTINGS] = settings.home / _SETTINGS_ASIDE
+            places[_SETTINGS] = settings.folder / _SETTINGS_ASIDE
             notes.append(f"The backup's {_SETTINGS} is not in force. It is in {places[_SETTINGS]}: take what you need.")
         missing = [file for file in manifest.files if with_files and not _is_there(archive, file, places[file.path])]
         if in_the_way := [str(places[file.path]) for file in missing if os.path.lexists(places[file.path])]:
@@ -137,9 +138,10 @@ def restore(settings: Settings, path: Path, *, with_files: bool = True) -> Resto
                 f"{len(in_the_way)} files would be overwritten, among them {in_the_way[0]}. "
                 "Use a new LOOP_HOME, or keep the home's files with --no-files."
             )
+        create_project(settings)
         with transfer.loading(Store(settings), manifest.store, partial(_rows, archive)) as loaded:
             for file in sorted(missing, key=lambda file: bool(file.link)):  # so that nothing is written through a link
-                _extract(archive, file, places[file.path], settings.home)
+                _extract(archive, file, places[file.path], settings.folder)
     return Restored(manifest.store.taken_at, loaded.rows, loaded.expired, len(places), notes + loaded.notes)
 
 
@@ -159,7 +161,7 @@ def _checked(path: Path) -> Iterator[tuple[ZipFile, Manifest]]:
 
 def _would_change_settings(archive: ZipFile, settings: Settings) -> bool:
     """The home has settings of its own, or the backup's would lead away from the store that is being filled."""
-    own = settings.home / _SETTINGS
+    own = settings.folder / _SETTINGS
     if f"home/{_SETTINGS}" not in archive.namelist():  # it was a link, whose end may say anything
         return True
     saved = archive.read(f"home/{_SETTINGS}")

@@ -11,7 +11,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import IO
 
-_REBUILT = {"clickhouse", "indexes", "dataset-shards", "uploads"}
+_REBUILT = {"clickhouse", "indexes", "dataset-shards", "uploads", "projects"}  # each project has a backup of its own
 _PASSING = ("*.lock", "lock", ".unfinished-*", "*.db-wal", "*.db-shm", "*.db-journal")
 _LEAD_TO_ROWS = {"inbox", "outbox", "dagster"}
 _SQLITE = b"SQLite format 3\0"

@@ -54,9 +54,10 @@ USERS_CONFIG = """<clickhouse>
       <networks><ip>127.0.0.1</ip></networks>
       <grants>
         <query>GRANT ALL ON {database}.*</query>
+        <query>GRANT ALL ON {database}__*.*</query>
         <query>GRANT SELECT ON system.*</query>
         <query>GRANT CREATE TEMPORARY TABLE ON *.*</query>
-        <query>GRANT TABLE ENGINE ON MergeTree, TABLE ENGINE ON ReplacingMergeTree</query>
+        <query>GRANT TABLE ENGINE ON Atomic, TABLE ENGINE ON MergeTree, TABLE ENGINE ON ReplacingMergeTree</query>
       </grants>
     </{user}>
   </users>

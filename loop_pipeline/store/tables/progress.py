@@ -11,3 +11,4 @@ LEASES = Table(
 )
 FORGOTTEN = Table("forgotten", "kind, id_hash")
 ERASURES = Table("erasures", "request, role, id", copied=False)
+ACCESS_TOKENS = Table("access_tokens", "token_id")

@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 
 import orjson
 from fastapi import APIRouter, Depends, Form, Query, Request, Response
-from fastapi.responses import RedirectResponse
 
+from loop_client.results.outcomes import Grouping
 from loop_pipeline.annotation.masked import ExampleMasker
 from loop_pipeline.experiments.alerts import EPISODE, raised_alerts
 from loop_pipeline.outcomes.comparison import compare
@@ -15,12 +15,13 @@ from loop_pipeline.outcomes.failures import MOST_READ, failure_groups
 from loop_pipeline.outcomes.kinds.names import merge_kinds, rename_kind
 from loop_pipeline.outcomes.lift import lift
 from loop_pipeline.outcomes.rates import kind_names, outcomes
-from loop_pipeline.outcomes.totals import Grouping, RunSelection, list_runs
+from loop_pipeline.outcomes.totals import RunSelection, list_runs
 from loop_pipeline.runs.run import Run
 from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.service import Service
+from loop_pipeline.web.access import access_of
 from loop_pipeline.web.dashboard.knowledge import PAGE, Page
-from loop_pipeline.web.pages import render
+from loop_pipeline.web.pages import redirect, render
 
 GROUPINGS = {"task": "Kind of task", "model": "Model", "version": "Agent version", "segment": "Segment", "day": "Day"}
 _ROWS_SHOWN = 100
@@ -38,7 +39,7 @@ Chosen = Annotated[dict[str, str], Depends(_chosen)]
 def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
     def page(request: Request, template: str, chosen: dict[str, str], **values: Any) -> Response:
         def link(path: str, **fields: str) -> str:
-            return f"{path}?{urlencode(chosen | fields)}"
+            return f"{access_of(request).prefix}{path}?{urlencode(chosen | fields)}"
 
         return render(request, template, chosen=chosen, link=link, groupings=GROUPINGS, **values)
 
@@ -88,16 +89,16 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
         return Response(b"".join(lines), headers={"Content-Disposition": "attachment"}, media_type="application/jsonl")
 
     @routes.post("/dashboard/kinds/{kind_id}/rename")
-    def rename(kind_id: str, name: Annotated[str, Form()] = "") -> Response:
-        return _runs_of(rename_kind(service().store, kind_id, name).kind_id)
+    def rename(request: Request, kind_id: str, name: Annotated[str, Form()] = "") -> Response:
+        return _runs_of(request, rename_kind(service().store, kind_id, name).kind_id)
 
     @routes.post("/dashboard/kinds/{kind_id}/merge")
-    def merge(kind_id: str, into: Annotated[str, Form()] = "") -> Response:
-        return _runs_of(merge_kinds(service().store, kind_id, into).kind_id)
+    def merge(request: Request, kind_id: str, into: Annotated[str, Form()] = "") -> Response:
+        return _runs_of(request, merge_kinds(service().store, kind_id, into).kind_id)
 
 
-def _runs_of(kind_id: str) -> Response:
-    return RedirectResponse(f"/dashboard/runs?{urlencode({'task': kind_id})}", 303)
+def _runs_of(request: Request, kind_id: str) -> Response:
+    return redirect(request, f"/dashboard/runs?{urlencode({'task': kind_id})}")
 
 
 def _test_case(run: Run, failure: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from loop_pipeline.experiments.evaluation.scheduled import FROM_LOGS, regression
 from loop_pipeline.experiments.gaps import open_gaps
 from loop_pipeline.experiments.report import combine, combine_by, records, run_report
 from loop_pipeline.experiments.tuning.history import ConfigHistory, read_histories, trial_result
-from loop_pipeline.search.config.versions import ConfigDecision
+from loop_pipeline.search.config.versions import ConfigDecision, differences
 from loop_pipeline.service import Service
 from loop_pipeline.store import Store
 from loop_pipeline.web.dashboard.charts import RATES, SCORES, rate_chart, score_chart
@@ -87,5 +87,5 @@ def _progress(store: Store, changes: list[ConfigDecision], today: date, days: in
 def _decisions(history: ConfigHistory) -> Iterator[tuple[ConfigDecision, dict[str, Any], dict[str, Any]]]:
     """Each with the values that it changed or put on trial, and its evidence."""
     for earlier, decision in zip([history.decisions[0], *history.decisions], history.decisions, strict=False):
-        changes = history.versions[earlier.active].differences(history.versions[decision.candidate or decision.active])
+        changes = differences(history.versions[earlier.active], history.versions[decision.candidate or decision.active])
         yield decision, changes, orjson.loads(decision.evidence)

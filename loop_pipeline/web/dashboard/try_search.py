@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from loop_client.results.search import Mode
 from loop_pipeline.search.ranking.explanation import PARTS
-from loop_pipeline.search.searcher import Mode
 from loop_pipeline.service import Service
 from loop_pipeline.web.pages import render
 

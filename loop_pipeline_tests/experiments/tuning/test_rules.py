@@ -2,9 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from loop_client.results.search import RagConfig
 from loop_pipeline.experiments.evidence import Totals
 from loop_pipeline.experiments.tuning.rules import FailedConfigs, Proposal, propose
-from loop_pipeline.search.config.versions import RagConfig
 from loop_pipeline.settings import Settings
 
 

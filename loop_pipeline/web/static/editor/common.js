@@ -13,7 +13,8 @@ export const badge = (text, tone = "") => el("span", { className: `badge ${tone}
 export const text = (content, className = "") => el("div", { className: `text ${className}` }, content);
 export const capital = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const placeName = (step, field = "") => (step === null ? "Final answer" : `Step ${step} ${field}`.trim());
-export const traceUrl = (id) => `/editor/trace?${new URLSearchParams({ id })}`;
+export const editorUrl = `${document.body.dataset.root}/editor`;
+export const traceUrl = (id) => `${editorUrl}/trace?${new URLSearchParams({ id })}`;
 
 export function el(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -24,7 +25,7 @@ export function el(tag, properties = {}, ...children) {
 /** GET the path, or POST the body to it. A failure throws an Error with a readable message, and `status` if known. */
 export async function api(path, body) {
   const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`/editor/api/${path}`, { ...post, signal: AbortSignal.timeout(30_000) }).catch(() => {
+  const response = await fetch(`${editorUrl}/api/${path}`, { ...post, signal: AbortSignal.timeout(30_000) }).catch(() => {
     throw new Error("The server cannot be reached.");
   });
   const data = await response.json().catch(() => null);

@@ -1,6 +1,6 @@
 // The trace page: keeps the work in step with its draft, with the server, and with the annotator's other windows.
 
-import { $, api, el, onKeys, showProblem, signIn, traceUrl } from "./common.js";
+import { editorUrl, $, api, el, onKeys, showProblem, signIn, traceUrl } from "./common.js";
 import { choose } from "./conflict.js";
 import { Sheet } from "./sheet.js";
 import { Drafts, differences, isEqual, isSame, newId } from "./work.js";
@@ -126,7 +126,7 @@ function offerDrafts() {
 function leave(by) {
   const queue = JSON.parse(sessionStorage.getItem("loop.queue") ?? "[]");
   const next = queue.includes(traceId) && queue[queue.indexOf(traceId) + by];
-  location.href = next ? traceUrl(next) : "/editor";
+  location.href = next ? traceUrl(next) : editorUrl;
 }
 
 /** What the work lacks before it can be saved. The box at fault gets the focus. */
@@ -228,7 +228,7 @@ async function start() {
     u: () => pressShown("update"),
     n: () => leave(1),
     p: () => leave(-1),
-    q: () => (location.href = "/editor"),
+    q: () => (location.href = editorUrl),
   });
   document.addEventListener("keydown", (event) => {
     const key = event.key.toLowerCase();
@@ -243,4 +243,4 @@ async function start() {
 }
 
 if (traceId) start().catch(showProblem);
-else location.replace("/editor");
+else location.replace(editorUrl);

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from loop_pipeline.errors import InvalidInput
-from loop_pipeline.knowledge.curation.records import Action, Decision, Entry, ReviewQueue
+from loop_client.errors import InvalidInput
+from loop_client.results.curation import Action, Decision, Entry, ReviewQueue
 
 LONGEST_TEXT, LONGEST_NOTE, MOST_TAGS, MOST_LISTED = 100_000, 1_000, 100, 1_000
 
