@@ -15,6 +15,7 @@ from loop_pipeline_tests.support.server import team_server
 STEPS = {
     "events",
     "runs",
+    "task_kinds",
     "procedures",
     "knowledge",
     "embeddings",

@@ -22,7 +22,7 @@ def test_the_settings_page_has_each_setting_as_the_code_has_it():
 
 
 def test_pages_name_only_real_settings_and_files():
-    settings = {f"LOOP_{name.upper()}" for name in Settings.model_fields} | {"LOOP_COPY_TO"}
+    settings = {f"LOOP_{name.upper()}" for name in Settings.model_fields} | {"LOOP_COPY_TO", "LOOP_URL"}
     for page in PAGES:
         text = page.read_text()
         assert set(re.findall(r"LOOP_[A-Z_]*[A-Z]", text)) <= settings, page

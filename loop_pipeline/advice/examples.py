@@ -63,6 +63,7 @@ class _StandIns:
     def __init__(self, shared: SharedWords) -> None:
         self._shared = shared
         self._names, self._unspaced_names, self._numbers = cycle(_NAMES), cycle(_UNSPACED_NAMES), count()
+        self._letters = cycle("krtwbndz")
         self.invented: dict[str, str] = {}
         """By the folded word, or part of a word, that it replaces."""
 
@@ -110,17 +111,20 @@ class _StandIns:
         return month + self.invented.setdefault(date[3].lstrip("0"), str(17 + next(self._numbers) % 10))
 
     def _word(self, word: str) -> str:
-        made = ATOM.sub(lambda atom: self._atom(atom[0], is_prefix=not atom.start() and word[-1].isdigit()), word)
+        in_a_code = any(map(str.isdigit, word))
+        made = ATOM.sub(lambda atom: self._atom(atom[0], not atom.start() and word[-1].isdigit(), in_a_code), word)
         self.invented.setdefault(fold(word), made)
         return made
 
-    def _atom(self, atom: str, is_prefix: bool) -> str:
+    def _atom(self, atom: str, is_prefix: bool, in_a_code: bool) -> str:
         if is_prefix and len(atom) <= 4 and not atom.isdigit() and self._shared.has_affix(start=atom):
             return atom
         if fold(atom) not in self.invented:
             if atom.isdigit():
                 zeros = len(atom) - len(atom.lstrip("0")) if len(atom) > 3 else 0
                 self.invented[atom] = "0" * zeros + "".join(self._digits(len(atom) - zeros))
+            elif in_a_code and atom.isascii() and (len(atom) <= 3 or atom.isupper()):
+                self.invented[fold(atom)] = "".join(next(self._letters) for _ in atom)
             else:
                 self.invented[fold(atom)] = next(self._unspaced_names if is_unspaced(atom) else self._names)
         return _in_case_of(atom, self.invented[fold(atom)])
@@ -131,7 +135,13 @@ class _StandIns:
 
 
 def _in_case_of(model: str, word: str) -> str:
-    return word.upper() if model.isupper() and len(model) > 1 else word.capitalize() if model[0].isupper() else word
+    return (
+        word.upper()
+        if model.isupper() and (len(model) > 1 or len(word) == 1)
+        else word.capitalize()
+        if model[0].isupper()
+        else word
+    )
 
 
 def _cut(request: str) -> str:

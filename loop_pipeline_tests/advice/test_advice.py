@@ -110,7 +110,8 @@ def test_a_conditional_task_keeps_the_example_of_doing_nothing(store, loop):
 def test_an_error_gets_what_fixed_it_through_every_door(store, loop, serve):
     def stumbles(n):
         wrong = tool("renew_permit", {"permit_id": f"P-{n}4410", "zone": "N"}, f"Error: unknown zone (code 4{n})")
-        return visit(n, "Renew my permit", parking(n)[2:4], wrong, parking(n)[4:6], "Done.", reward=1)
+        right = tool("renew_permit", {"permit_id": f"P-{n}4410", "zone": "ZONE_NORTH"}, "renewed")
+        return visit(n, f"Renew my permit P-{n}4410", wrong, right, "Done.", reward=1)
 
     learn(store, *map(stumbles, (1, 2, 3)))
     failed = {"failed_call": {"name": "renew_permit", "arguments": {"zone": "n"}}}

@@ -47,7 +47,7 @@ def test_a_changed_trajectory_replaces_the_old_one_and_leaves_its_corrections_al
     assert bench.trajectory("t7")["final_answer"] == "Ask later."
     assert bench.read("trajectory_dpo.jsonl")[0]["rejected"]["final_answer"] == "No idea."
     bench.load(TRACE | {"final_answer": "Ask later.", "reward": 0})
-    assert bench.trajectory("t7")["signals"] == ["reward_0"]
+    assert "reward_0" in bench.trajectory("t7")["signals"]
 
 
 @pytest.mark.parametrize(

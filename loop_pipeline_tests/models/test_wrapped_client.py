@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import agents
 import pytest
@@ -13,6 +14,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from openai import AsyncOpenAI, OpenAI
 
+from examples import learning_agent
 from loop_pipeline import InvalidInput, Loop
 from loop_pipeline.store.embedded.engine import free_port
 from loop_pipeline_tests.advice import shop
@@ -295,3 +297,20 @@ def test_the_openai_agents_sdk_logs_through_a_wrapped_client(store, loop, script
     )
     assert done.final_output == "It is sunny."
     assert only_conversation(store, loop) == WITH_A_TOOL and tokens(store) == (10, 4)
+
+
+def test_the_example_agent_needs_fewer_tries_once_it_has_learned(store, script, serve, monkeypatch, capsys):
+    def model(request):
+        """Takes the state from whatever in its prompt spells it."""
+        said = json.dumps(request["messages"])
+        arguments = {"ticket_id": re.findall(r"T-\d+", request["messages"][0]["content"])[-1]}
+        arguments["state"] = "ON_HOLD" if "ON_HOLD" in said else "paused"
+        call = {"id": f"c{len(said)}", "function": {"name": "set_state", "arguments": json.dumps(arguments)}}
+        calling = 200, {"choices": [{"message": {"role": "assistant", "tool_calls": [call | {"type": "function"}]}}]}
+        return "Paused." if "Saved." in said else calling
+
+    script.replies = [model]
+    monkeypatch.setenv("LOOP_URL", serve(advice_holdout=0))
+    monkeypatch.setattr(learning_agent, "time", SimpleNamespace(sleep=lambda _: shop.learn(store)))
+    learning_agent.main("m", f"{script.url}/v1", tasks=2)
+    assert capsys.readouterr().out.splitlines() == ["Task 1: done on try 2", "Task 2: done on try 1"]

@@ -75,7 +75,7 @@ def test_the_setting_reaches_knowledge_logged_queries_and_datasets(settings):
     run_all(store)
     assert texts(store) == ["Q: Who approves refunds?\nA: Refunds are approved by [NAME]."]
     assert store.column("SELECT query FROM retrieval_metrics") == ["refund for [NAME]"]
-    assert files_holding(settings, "approved by [NAME_") == {"datasets"}
+    assert files_holding(settings, "approved by [NAME_") == {"datasets", "dataset-shards"}
     assert not files_holding(settings, "Solberg", "Okafor", "Haddad")
     assert not find_leaks(store)
 

@@ -80,7 +80,7 @@ def test_a_failed_tau_bench_run_is_corrected_from_the_queue_and_reaches_the_trai
     page.keyboard.press("Enter")
     expect(page.locator("#signals")).to_contain_text("Low reward")
     card = page.get_by_role("region").filter(has_text="search_direct_flight").first
-    action = card.locator(".code textarea")
+    action = card.locator(".code textarea").first
     action.fill(action.input_value().replace("JFK", "LGA"))
     expect(card.locator("del")).to_have_text(["JFK"])
     expect(card.locator("ins")).to_have_text(["LGA"])

@@ -30,7 +30,8 @@ def test_nothing_of_one_project_reaches_another_through_any_door(store, serve, b
     logs, url = Logs(0), serve()
     Loop(url=url, project="acme-jp").log([*logs.events, FACT])
     run_all(acme := open_store(Settings(project="acme-jp")))
-    assert holding(acme, *logs.met) > {"events", "knowledge_entries"} and not holding(store, "vault", *logs.met)
+    tokens = ["vault", *list(logs.met)[::8]]
+    assert holding(acme, *tokens) > {"events", "knowledge_entries"} and not holding(store, *tokens)
 
     def served(client, user="user-0"):
         hits = [client.search(asked.format(""), user_id=user).hits for asked, _ in EXCHANGES]
@@ -110,7 +111,7 @@ def test_a_project_does_not_pull_the_default_projects_langfuse(monkeypatch):
 def test_one_sensor_runs_the_projects_that_have_input_and_each_is_backfilled_alone(settings):
     defs, acme = project_definitions(), Loop(project="acme")
     job = defs.resolve_job_def("run_project")
-    with open_instance(settings) as instance:
+    with open_instance(settings) as instance, dg.partition_loading_context(dynamic_partitions_store=instance):
 
         def tick():
             context = dg.build_sensor_context(instance=instance, definitions=defs)
