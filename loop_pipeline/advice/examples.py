@@ -135,13 +135,9 @@ class _StandIns:
 
 
 def _in_case_of(model: str, word: str) -> str:
-    return (
-        word.upper()
-        if model.isupper() and (len(model) > 1 or len(word) == 1)
-        else word.capitalize()
-        if model[0].isupper()
-        else word
-    )
+    if model.isupper() and len(model) > 1:
+        return word.upper()
+    return word.capitalize() if model[0].isupper() else word
 
 
 def _cut(request: str) -> str:

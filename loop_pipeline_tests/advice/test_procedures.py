@@ -15,7 +15,7 @@ from loop_pipeline_tests.knowledge.conversations import feedback, tool
 def test_one_way_is_one_entry_with_its_steps_sources_and_outcomes(store):
     learn(store, *map(cancelling, (1, 4, 7)), cancelling(10, reward=0), cancelling(13, reward=None))
     assert tagged(store, "procedure") == [
-        "When: Please cancel the order I placed. It is [EMAIL]. Yes, please.\n"
+        "When: Please cancel the order I placed. It is …. Yes, please.\n"
         "1. find_user(email)\n"
         "2. get_user(user_id): user_id from find_user\n"
         "3. get_order(order_id): order_id from get_user\n"

@@ -58,7 +58,7 @@ def overtake(settings, monkeypatch):
 def test_one_forget_is_enough_at_seeded_points_of_a_run(store, settings, overtake):
     seeded = random.Random(0).sample(WRITTEN_BY_STAGES, len(WRITTEN_BY_STAGES) if os.environ.get("ALL_POINTS") else 2)
     points = dict(zip(["entry_vectors", "dataset_builds", *seeded], FISH, strict=False))
-    for name in [*points.values(), "staying", "remaining"]:
+    for name in [*points.values(), "staying", "remaining", "lasting"]:
         log_user(store, name)
     overtake.update(points)
 
@@ -70,7 +70,7 @@ def test_one_forget_is_enough_at_seeded_points_of_a_run(store, settings, overtak
         assert (holding(store, *marks(name)), files_holding(settings, *marks(name))) == (set(), set()), table
     assert holding(store, *marks("staying")) >= {"knowledge_entries", "entry_vectors", "run_tasks", "dataset_parts"}
     assert files_holding(settings, *marks("staying")) == {"datasets", "dataset-shards", "indexes"}
-    assert store.column("SELECT successes FROM procedures") == [2]
+    assert store.column("SELECT successes FROM procedures") == [3]
 
 
 def test_intake_that_is_overtaken_takes_its_rows_back(store, settings, overtake, tmp_path):

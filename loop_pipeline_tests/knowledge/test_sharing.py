@@ -229,3 +229,21 @@ def test_a_root_span_that_comes_late_gives_the_conversation_to_its_user(settings
     run_stage(store, span_stage(store, store.settings))
     learn(store)
     assert store.column("SELECT (owner, text) FROM knowledge") == [("ann", PAIR)]
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "things"),
+    [
+        ("What is the daily dose limit for {} tablets?", "The daily limit for {} tablets is 4 g.", "zinc iron salt"),
+        ("When does the {} office close on Fridays?", "It closes at 17:00.", "Oslo Oslo Lima"),
+        ("{}の営業時間は何時までですか？", "{}の営業時間は20時までです。", "新宿店 渋谷店 池袋店"),
+        ("{}の営業時間は何時までですか？", "20時までです。", "新宿店 渋谷店 池袋店"),
+        ("Which port does the {} service use?", "The {} service listens on port 8443.", "m1 m2 m3 m11 m12 today"),
+    ],
+)
+def test_one_value_told_of_different_things_is_no_shared_fact(question, answer, things):
+    logs = [
+        talk(f"t{n}", question.format(each), answer.format(each), user_id=f"u{n}")
+        for n, each in enumerate(things.split())
+    ]
+    assert shared(*logs) == [] and len(current(*logs)) == len(logs)

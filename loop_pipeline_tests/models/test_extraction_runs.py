@@ -43,7 +43,7 @@ def test_a_statement_becomes_an_entry_and_the_llm_sees_no_personal_data(store, u
     script.replies = [FOUND]
     log(store, "t1", "Which port does the staging database use? Mail me at ann@example.com.")
     run(store, use_llm("openai", script.url, "small"))
-    assert store.query("SELECT text, tags, model FROM knowledge") == [
+    assert store.query("SELECT text, tags, model FROM knowledge WHERE source_type != 'user_fact'") == [
         {"text": FACT, "tags": ["staging"], "model": "small"}
     ]
     assert "[EMAIL]" in script.prompts[0] and "example.com" not in script.prompts[0]
@@ -54,7 +54,7 @@ def test_a_conversation_whose_replies_stay_bad_is_set_aside_and_the_rest_go_on(s
     log(store, "good")
     log(store, "bad", "When do backups run?", "Backups run at 02:00 each night.")
     assert run(store, use_llm("ollama", script.url))["set_aside"] == 1
-    assert store.column("SELECT text FROM knowledge") == [FACT]
+    assert store.column("SELECT text FROM knowledge WHERE source_type != 'user_fact'") == [FACT]
     [aside] = store.query("SELECT unit_id, error FROM ledger FINAL WHERE error != ''")
     assert aside["unit_id"] == "bad" and "empty" in aside["error"]
     assert sum(FACT in prompt for prompt in script.prompts) == 1
@@ -68,4 +68,4 @@ def test_an_outage_sets_nothing_aside_and_keeps_the_checkpoint(store, use_llm, s
     assert ledger.read_checkpoint(store, "knowledge_claims") == ledger.EPOCH
     script.replies = [FOUND]
     run(store, use_llm("ollama", script.url))
-    assert store.column("SELECT text FROM knowledge") == [FACT]
+    assert store.column("SELECT text FROM knowledge WHERE source_type != 'user_fact'") == [FACT]

@@ -330,7 +330,7 @@ def test_steps_are_inserted_deleted_and_moved_with_undo_and_the_rows_follow_the_
     keys(page, ["})"])
     box(page, "New step observation").fill("order 7")
     page.reload()
-    expect(page.locator(".badge.change:visible")).to_have_text(["Deleted", "Inserted", "Moved"])
+    expect(page.locator(".badge.change:visible")).to_have_text(["Inserted", "Moved", "Deleted"])
     expect(page.locator("#totals")).to_contain_text("1 step inserted · 1 step deleted · 1 step moved")
     expect(page.locator(".use:visible")).to_contain_text(["a supervised example and a preference pair"])
     box(page, "Step 2 action").fill("cancel(id=7, quiet=True)")

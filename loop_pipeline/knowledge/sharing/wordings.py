@@ -39,6 +39,11 @@ class Wording:
         return terms_of(self.question)
 
     @cached_property
+    def asking(self) -> str:
+        """The sentences of the question that ask."""
+        return dialogue.join(list(filter(dialogue.is_question, all_sentences(self.question)))) or self.question
+
+    @cached_property
     def told(self) -> Terms:
         return terms_of(self.answer)
 
@@ -82,9 +87,8 @@ class Wording:
 
     def questions(self) -> list[str]:
         """The keys by which it meets other answers to its question, however that was put."""
-        asking = [each for each in all_sentences(self.question) if dialogue.is_question(each)]
         keys = (
-            question_id(dialogue.join(asking) or self.question),
+            question_id(self.asking),
             self.frame and FRAME + content_id(sorted(self.frame)),
         )
         return [key for key in keys if isinstance(key, str) and key]
@@ -165,16 +169,23 @@ def _without_repeated_gaps(parts: list[str]) -> list[str]:
 
 
 def _have_other_subjects(first: Wording, second: Wording) -> bool:
-    """Whether they are one short exchange about two things: "Staging uses port 80" and "Production uses port 80"."""
-    if not all(each.subject - rival.content for each, rival in ((first, second), (second, first))):
+    """Whether they are one exchange about two things: "Staging uses port 80" and "Production uses port 80".
+
+    The thing may stand in the question alone. A synonym in just that place counts as another thing too.
+    """
+    if not _differ_in_one_place(terms_of(first.main), terms_of(second.main)):
         return False
-    is_short = len(first.subject & second.subject) <= 2
-    return is_short and _changes(first.asked, second.asked) <= 1 and _changes(first.told, second.told) <= 1
+    pairs = (first, second), (second, first)
+    if all(each.subject - rival.content for each, rival in pairs):
+        return True
+    asks_its_own = all(terms_of(each.asking).content - rival.content for each, rival in pairs)
+    return asks_its_own and _differ_in_one_place(terms_of(first.asking), terms_of(second.asking))
 
 
-def _changes(first: Terms, second: Terms) -> int:
-    """The number of places in which they differ."""
-    return sum(opcode[0] != "equal" for opcode in SequenceMatcher(None, first.order, second.order).get_opcodes())
+def _differ_in_one_place(first: Terms, second: Terms) -> bool:
+    """Or in none, and at least half of their words are the same."""
+    matcher = SequenceMatcher(None, first.order, second.order)
+    return sum(opcode[0] != "equal" for opcode in matcher.get_opcodes()) <= 1 and matcher.ratio() >= 0.5
 
 
 def _ask_apart(first: Wording, second: Wording) -> bool:

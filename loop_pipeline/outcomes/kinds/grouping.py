@@ -22,6 +22,7 @@ _LEAST_SIMILARITY = 0.45, 0.4
 _LEAST_WORDINGS, _SAME_CALLS = 3, 0.75  # groups of fewer requests tell little by their terms, and join by their calls
 _CALL_WEIGHT = 0.3
 _COMMAND_WEIGHT = 0.7  # each request to a coding agent is worded anew, so its commands say more
+_OTHER_CHANGES = np.float32(0.5)  # what is left of the similarity of two requests that led to quite different changes
 _LEAST_TERM_WEIGHT = 0.01
 _MOST_TERMS, _TERMS_AT_ONCE = 100, 2_000
 _COMMAND = "$"
@@ -54,21 +55,27 @@ def cluster(tasks: Sequence[Task]) -> list[int]:
     """A label for each task. Runs of the same request are one point, with all their calls."""
     requests = [tuple(request_features(task.request)) for task in tasks]
     points: dict[tuple[str, ...], list[str]] = {request: [] for request in sorted(requests)}
+    changes: dict[tuple[str, ...], list[str]] = {request: [] for request in points}
     for request, task in zip(requests, tasks, strict=True):
         points[request] += _call_features(task)
+        changes[request] += task.changes if task.outcome != "failure" else ()
     if len(points) < 2:
         return [0] * len(requests)
     asked, (done, columns) = count_matrix(list(points))[0], count_matrix(list(points.values()))
     is_command = np.array([feature[0] == _COMMAND for feature in columns] or [False])
     same_calls = _cosines(done * np.where(is_command, 1, idf(done)))  # the commonest commands are the routine
     shares = np.array([_call_weight(made) for made in points.values()], np.float32)
+    changed = np.array([bool(each) for each in changes.values()])
+    discount = np.where(
+        np.outer(changed, changed) & (_cosines(count_matrix(list(changes.values()))[0]) == 0), _OTHER_CHANGES, 1
+    )
     share, alike = np.minimum.outer(shares, shares), same_calls
     for least in _LEAST_SIMILARITY:  # the second pass also weighs terms by the groups of the first
         same_terms = _cosines(asked * term_weights(asked, alike, _LEAST_TERM_WEIGHT))
-        labels = _link((1 - share) * same_terms + share * same_calls, least)
+        labels = _link(discount * ((1 - share) * same_terms + share * same_calls), least)
         alike = (same_calls + (labels[:, None] == labels)) / 2
     if len(few := np.flatnonzero(np.bincount(labels)[labels] < _LEAST_WORDINGS)) > 1:
-        together = np.maximum(same_calls[np.ix_(few, few)], labels[few, None] == labels[few])
+        together = np.maximum((discount * same_calls)[np.ix_(few, few)], labels[few, None] == labels[few])
         labels[few] = labels.max() + _link(together, _SAME_CALLS)
     label_of = dict(zip(points, labels.tolist(), strict=True))
     return [label_of[request] for request in requests]

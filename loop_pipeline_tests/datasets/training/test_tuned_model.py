@@ -91,7 +91,7 @@ def test_what_stands_in_the_way_of_training_is_named(bench, monkeypatch, tmp_pat
     with pytest.raises(Outage, match="Cannot load the model"):
         tune_model(bench.store, bench.settings)
     monkeypatch.setattr(metadata, "version", missing)
-    with pytest.raises(Outage, match=r"pip install 'loop-pipeline\[train\]'"):
+    with pytest.raises(Outage, match=r"pip install '\.\[train\]'"):
         tune_model(bench.store, bench.settings)
 
 

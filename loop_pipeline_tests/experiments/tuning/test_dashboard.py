@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -9,7 +10,7 @@ from loop_pipeline.experiments.evaluation.scheduled import run_evaluations
 from loop_pipeline.experiments.tuning.manual import Operator
 from loop_pipeline.experiments.tuning.tuner import tune
 from loop_pipeline_tests.advice import shop
-from loop_pipeline_tests.knowledge.conversations import learn, talk
+from loop_pipeline_tests.knowledge.conversations import learn, talk, told
 from loop_pipeline_tests.knowledge.topics.test_topics import DATABASES, REFUNDS, add
 from loop_pipeline_tests.outcomes.runs import conversation, read_runs
 from loop_pipeline_tests.search.conftest import Library
@@ -172,7 +173,24 @@ def test_the_first_page_leads_from_a_rate_to_its_runs_their_failures_and_the_edi
     page.goto("/dashboard")
     page.locator("#groups td.text a").click()
     expect(page.locator("#failures summary")).to_have_text(["Stopped before calling cancel_order"])
+    page.get_by_text("Rename or merge").click()
+    page.get_by_label("Name", exact=True).fill(MARKUP)
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_contain_text(MARKUP)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download as a dataset").click()
+    cases = list(map(json.loads, download.value.path().read_text().splitlines()))
+    assert [case["messages"] for case in cases] == [[{"role": "user", "content": "Please cancel my order."}]] * 3
+    page.get_by_role("link", name="Write a lesson").click()
+    page.get_by_label("Text").fill("Finish by cancelling.")
+    page.get_by_role("button", name="Add").click()
+    expect(page.locator("#entry")).to_contain_text("Finish by cancelling.")
+    assert "Finish by cancelling." in Loop().advise("Please cancel my order.").text
+    page.go_back()
+    page.go_back()
     page.get_by_role("link", name="Correct a run").click()
+    page.get_by_label("Your name").fill("a1")
+    page.keyboard.press("Enter")
     expect(page.locator("main")).to_contain_text("Please cancel my order.")
     assert page.goto("/dashboard?since=soon").status == 422
 
@@ -180,7 +198,8 @@ def test_the_first_page_leads_from_a_rate_to_its_runs_their_failures_and_the_edi
 def test_an_entry_shows_its_own_events_and_the_queries_that_found_it(page, store, traffic):
     asked, said = "Which port does staging use?", f"Staging uses port 6432, {MARKUP}."
     other = ("Hello", "Hi, write to ana@example.com")
-    talks = [talk("first", asked, said, *other), talk("second", *other, asked, said), talk("unrelated", *other)]
+    talks = [(asked, said, *other), (*other, asked, said), other]
+    talks = [talk(f"t{number}", *steps, user_id="ann") for number, steps in enumerate(talks)]
     learn(store, *([event | {"event_id": str(n)} for n, event in enumerate(events)] for events in talks))
     entry = store.value("SELECT knowledge_id FROM knowledge WHERE text LIKE '%6432%'")
     traffic(positive=1, query="Which port?", retrieved_ids=[entry], retrieved_scores=[0.7])
@@ -244,9 +263,32 @@ def test_an_entry_is_edited_retired_and_restored_on_its_page_in_the_operators_na
     assert decided[1:4] == [("restore", "佐藤", ""), ("retire", "佐藤", ""), ("edit", "佐藤", "It moved")]
 
 
+def test_a_stale_page_overwrites_no_newer_decision(page, store):
+    knowledge, asked, old = Loop().knowledge, "Which port does staging use?", "Staging uses port 5432."
+    learn(store, talk("b", asked, old, user_id="ann"))
+    Loop().feedback("b", "1", "negative", user_id="ann", comment="It is 6432.")
+    learn(store)
+    page.goto("/review")
+    entry = knowledge.approve(knowledge.review().items[0].entry.knowledge_id, by="ops").knowledge_id
+    page.get_by_role("button", name="Reject").click()
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was changed: ops chose to approve")
+
+    page.goto(f"/knowledge/{entry}")
+    knowledge.edit(entry, "Staging uses port 7432.", by="ops")
+    page.get_by_text("Edit", exact=True).click()
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("ops chose to edit")
+    assert [hit.text for hit in Loop().search(asked, user_id="ann", mode="keyword").hits] == ["Staging uses port 7432."]
+
+    page.goto(f"/knowledge/{entry}")
+    page.get_by_role("button", name="Retire").click()
+    expect(page.locator("#entry")).to_contain_text("retired")
+    assert Loop().search(asked, user_id="ann", mode="keyword").hits == []
+
+
 def test_a_held_correction_is_approved_in_the_queue_and_a_tried_search_shows_why_it_hits(page, store):
     asked, old = "Which port does staging use?", "Staging uses port 5432."
-    learn(store, talk("a", asked, old, user_id="zed"), talk("b", asked, old, "No, it is 6432.", day=2, user_id="ann"))
+    learn(store, told("a", asked, old), talk("b", asked, old, "No, it is 6432.", day=2, user_id="ann"))
     page.goto("/review")
     expect(page.locator(".review a.entry")).to_contain_text(["6432", "5432"])
     page.get_by_role("button", name="Approve").click()
