@@ -1,20 +1,25 @@
 """The two promises: released names keep working, and released stores keep opening."""
 
 import json
+import re
 import tarfile
+from collections import defaultdict
+from operator import attrgetter
 
 import pytest
 
 from loop_pipeline import Loop
-from loop_pipeline.engine.days import today
 from loop_pipeline.settings import Settings
-from loop_pipeline.store import open_store
+from loop_pipeline.store import Store, open_store
+from loop_pipeline_tests.conftest import ROOT
 from loop_pipeline_tests.support.release import RELEASED, contents, surface
 
 MODELS = {
     "1": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "2": "ibm-granite/granite-embedding-107m-multilingual",
 }
+OF_CURRENT_ENTRIES = {"knowledge", "knowledge_history", "embeddings", "procedures", "topics", "knowledge_topics"}
+KEY_QUESTION = "How can I replace my API key?"
 pytestmark = pytest.mark.parametrize("version", MODELS)
 
 
@@ -22,23 +27,53 @@ def released(version):
     return json.loads((RELEASED / f"{version}.json").read_text())
 
 
-def test_every_released_name_is_still_there(store, version):
-    assert set(released(version)["surface"]) - set(surface(store)) == set()
+def test_every_released_name_is_still_there_or_has_its_upgrade_step(store, version):
+    gone = set(released(version)["surface"]) - set(surface(store))
+    assert [name for name in gone if f"`{name}`" not in (ROOT / "CHANGELOG.md").read_text()] == []
 
 
-def test_a_released_store_opens_whole_and_has_all_features_after_a_backfill(own_home, cli, version):
+def test_every_released_call_takes_its_arguments_and_gives_its_fields(store, serve, version):
+    names, entry = released(version)["surface"], Loop().knowledge.add("Staging uses port 6432.", tags=["infra"])
+    given = {"events": [{"event_type": "document", "content": "Backups run nightly."}], "feedback": "positive"}
+    given |= dict.fromkeys(["query", "task", "text", "previous"], "staging port") | {"tags": ["infra"], "topic": None}
+    given |= {"top_k": 1, "limit": 1, "offset": 0, "mode": "keyword", "knowledge_id": entry.knowledge_id}
+    calls = defaultdict(dict)
+    for call, argument in re.findall(r"(?m)^Loop\.([\w.]+)\((?!self)(\w+)\)", "\n".join(names)):
+        calls[call][argument] = given.get(argument, "" if call == "knowledge.add" else "1")
+    need_more = {"__init__", "ask", "query", "wrap_openai", "knowledge.reject"}  # each has tests of its own
+    for loop in (Loop(), Loop(url=serve())):
+        results = {call: attrgetter(call)(loop)(**calls[call]) for call in sorted(calls.keys() - need_more, key=len)}
+        for result in (*results.values(), results["search"].hits[0]):
+            fields = [name.partition(".")[2] for name in names if name.startswith(f"{type(result).__name__}.")]
+            assert all(hasattr(result, field) for field in fields)
+        assert results["log"].accepted == results["feedback"].accepted == 1
+        loop.knowledge.restore(entry.knowledge_id)
+
+
+def test_a_released_store_opens_whole_with_sharing_by_evidence_and_goes_on_working(own_home, cli, version):
+    def top_hit(query, user_id=""):
+        return next((hit.text for hit in Loop().search(query, user_id=user_id).hits), "")
+
     with tarfile.open(RELEASED / f"{version}.tar.gz") as archive:
         archive.extractall(own_home, filter="data")
-    store, record = open_store(Settings()), released(version)
+    record, texts = released(version), "SELECT knowledge_id FROM knowledge_history WHERE text != ''"
+    before = set(Store(Settings()).column(texts))
+    store = open_store(Settings())
 
-    assert contents(store, record["surface"]) == record["contents"]
-    assert "second key" in Loop().search("How can I replace my API key?").hits[0].text
+    changed = {name for name, now in contents(store, record["surface"]).items() if now != record["contents"][name]}
+    assert {name.partition(".")[0] for name in changed} <= OF_CURRENT_ENTRIES
+    assert len(before) >= 20 and before <= set(store.column(texts))
     assert len((own_home / "datasets/latest/trajectory_sft.jsonl").read_text().splitlines()) == 3
+    assert "second key" not in top_hit(KEY_QUESTION, "stranger")
+    assert "signed with HMAC" in top_hit("How are webhooks signed?", "stranger")
 
     Loop().log([{"event_type": "document", "content": "Invoices are sent on the first Monday of the month."}])
-    cli("backfill", "--from", "2023-01-01", "--to", today())
-    assert Loop().topics() and Loop().query("SELECT 1 FROM procedures").size
+    cli("run")
+    assert "second key" not in top_hit(KEY_QUESTION, "stranger")
+    assert "second key" in Loop(settings=Settings(default_user="team")).search(KEY_QUESTION).hits[0].text
+    cli("knowledge", "approve", "--all")
+    assert "second key" in top_hit(KEY_QUESTION, "stranger")
+    assert "first Monday" in top_hit("When are invoices sent?")
+    assert "6432" in top_hit("Which port does the staging database use?")
+    assert sum(row.runs for row in Loop().outcomes()) == store.value("SELECT count() FROM trajectories") > 10
     assert Loop().config().embedding_model == store.value("SELECT any(model) FROM embeddings") == MODELS[version]
-    assert "switches" not in cli("status").stdout
-    assert "first Monday" in Loop().search("When are invoices sent?").hits[0].text
-    assert "6432" in Loop().search("Which port does the staging database use?").hits[0].text

@@ -55,18 +55,26 @@ class Loop:
         """Wait until what the wrappers have logged is stored, and say whether it is. Exiting does this too."""
         return self._background.flush(timeout)
 
-    def wrap_openai(self, client: Client, **options: Any) -> Client:
+    def wrap_openai(
+        self,
+        client: Client,
+        *,
+        trace_id: str = "",
+        user_id: str = "",
+        segment: str = "",
+        advise: bool = False,
+        memories: bool = False,
+    ) -> Client:
         """A copy of an `openai` client that logs its calls in the background, with their tools and usage.
 
-        The options are `trace_id`, `user_id` and `segment`, and `advise=True` and `memories=True`, which put those
-        before the user's message.
+        `advise` and `memories` put those before the user's message.
         """
         from loop_client.adapters.openai import wrap
 
-        return wrap(client, self._recorder(**options))
+        return wrap(client, self._recorder(trace_id, user_id, segment, advise, memories))
 
     def wrap_anthropic(self, client: Client, **options: Any) -> Client:
-        """The same for an `anthropic` client."""
+        """The same, with the same options, for an `anthropic` client."""
         from loop_client.adapters.anthropic import wrap
 
         return wrap(client, self._recorder(**options))

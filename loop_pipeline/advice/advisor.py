@@ -1,6 +1,7 @@
 """The one `advise` that the Python client, HTTP, MCP and the CLI all call."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,15 @@ from loop_pipeline.advice.experience import Experience
 from loop_pipeline.advice.fixes import SAME_ERROR, best_fixes, error_similarity
 from loop_pipeline.advice.pitfalls import MOST_PITFALLS
 from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure
-from loop_pipeline.advice.texts import Templates, call_lines, pitfall_text, procedure_text, source_lines, templates_for
+from loop_pipeline.advice.texts import (
+    Templates,
+    call_lines,
+    fix_lines,
+    pitfall_text,
+    procedure_text,
+    source_lines,
+    templates_for,
+)
 from loop_pipeline.advice.verbs import VerbCheck
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.hashing import content_id
@@ -166,6 +175,8 @@ class Advisor:
             lines += [worded] if worded else _example_lines(procedure, run, example, say)
         if idle := [run for run in best.idle if experience.may_show(run, viewer) and not run.guesses]:
             advice.examples.append(experience.example(idle[0], viewer))
+        starts = [each.calls[0].name for each in advice.examples[:1] if any(call.sources for call in each.calls)]
+        closing = [say.start.format(name) for name in starts if top_k == 1]
         advice.pitfalls = [
             Hit(
                 knowledge_id=known,
@@ -179,7 +190,7 @@ class Advisor:
             for known, pitfall in warnings.items()
             if known not in out
         ]
-        return self._with_text(advice, lines, lessons + [hit.text for hit in advice.pitfalls])
+        return self._with_text(advice, lines, lessons + [hit.text for hit in advice.pitfalls], closing)
 
     def _after_error(self, call: FailedCall, error: str, viewer: Viewer, say: Templates) -> Advice:
         """How a run got past it or, where none shows that, the entries that tell of this error."""
@@ -188,10 +199,7 @@ class Advisor:
             if experience.may_show(fix.run, viewer):
                 example = experience.example(fix.run, viewer)
                 if changed := [name for name in fix.changed if name in example.calls[-1].arguments]:
-                    lines = [say.fix.format(", ".join(changed)), *call_lines(example), *source_lines(example, say, {})]
-                    return self._with_text(
-                        Advice(examples=[example]), [*lines, say.invented if example.invented else say.own], []
-                    )
+                    return self._with_text(Advice(examples=[example]), fix_lines(example, changed, say), [])
         known = self._hits("error", [call.name], viewer)
         hits = [
             hit
@@ -203,10 +211,10 @@ class Advisor:
     def _hits(self, tag: str, names: list[str], viewer: Viewer) -> list[Hit]:
         return [Hit(**row) for row in self._store.query(_HITS, tag=tag, names=names, **viewer.params)]
 
-    def _with_text(self, advice: Advice, lines: list[str], notes: list[str]) -> Advice:
+    def _with_text(self, advice: Advice, lines: list[str], notes: list[str], closing: Sequence[str] = ()) -> Advice:
         """Over the budget, the last notes are left out, and then the procedures' steps stand in for the examples."""
         steps = [each.text for each in advice.procedures]
-        versions = [[*lines, *notes[:kept]] for kept in reversed(range(len(notes) + 1))] + [steps, steps[:1]]
+        versions = [[*lines, *notes[:kept], *closing] for kept in reversed(range(len(notes) + 1))] + [steps, steps[:1]]
         texts = ("\n".join(each).replace("</advice", "<\\/advice") for each in versions)
         if body := next((text for text in texts if estimate_tokens(text) <= self._settings.advice_max_tokens), ""):
             advice.text = f"<advice>\n{body}\n</advice>"
@@ -235,5 +243,14 @@ def _example_lines(procedure: LearnedProcedure, run: CleanRun, example: Example,
         *source_lines(example, say, procedure.picks),
         *(say.each.format(tool) for tool in example.tools if tool in procedure.repeated),
         *map(say.confirm.format, dict.fromkeys(call.tool for call in run.calls if call.confirmed)),
-        *([say.idle.format(len(procedure.idle))] if procedure.idle else []),
+        *_idle_lines(procedure, example, say),
     ]
+
+
+def _idle_lines(procedure: LearnedProcedure, example: Example, say: Templates) -> list[str]:
+    """Of a conditional task: which lookup decides whether anything is changed."""
+    if not procedure.idle:
+        return []
+    last = example.calls[-1]
+    lookups = [example.calls[max(last.sources.values()) - 1].name] if last.sources else []
+    return [say.idle.format(len(procedure.idle)), *(say.none_found.format(name, last.name) for name in lookups)]

@@ -121,7 +121,7 @@ class _StandIns:
             return atom
         if fold(atom) not in self.invented:
             if atom.isdigit():
-                zeros = len(atom) - len(atom.lstrip("0")) if len(atom) > 3 else 0
+                zeros = max(min(len(atom) - len(atom.lstrip("0")), len(atom) - 5), 0)  # so that no record has this id
                 self.invented[atom] = "0" * zeros + "".join(self._digits(len(atom) - zeros))
             elif in_a_code and atom.isascii() and (len(atom) <= 3 or atom.isupper()):
                 self.invented[fold(atom)] = "".join(next(self._letters) for _ in atom)

@@ -26,10 +26,14 @@ class Templates:
     each: str = "Call {} once for each record that the task is about, and for no other."
     confirm: str = "Get the user's yes before {}."
     idle: str = "If nothing meets the task's condition, change nothing. That was right in {} of the runs."
+    none_found: str = "If {} finds nothing, you are done: do not call {}."
+    start: str = "Your first call is {}."
     value: str = "{tool}: {argument}={right} worked in {successes} runs, and {wrong} failed in {failures}."
     guess: str = "{tool}: never guess {argument}, which failed in {failures} runs. Get it from {source}."
     wrong_call: str = "Do not call {tool}: the {failures} runs that did all failed."
-    fix: str = "This error was fixed before by changing {}:"
+    worked: str = "{} then worked with {}={}, in that task."
+    next: str = "Your next call is {}."
+    fix: str = "This error was fixed before by changing {}."
 
 
 _IN_JAPANESE = Templates(
@@ -46,10 +50,14 @@ _IN_JAPANESE = Templates(
     each="{} は対象ごとに1回呼び出し、対象外には呼び出しません。",
     confirm="{} の前にユーザーの同意を得ます。",
     idle="条件に合うものがなければ何も変更しません。それが正解だった例が {} 件あります。",
+    none_found="{} で何も見つからなければ、{} は呼び出さずに終了します。",
+    start="最初に {} を呼び出します。",
     value="{tool}: {argument}={right} は {successes} 件で成功し、{wrong} は {failures} 件で失敗しました。",
     guess="{tool}: {argument} を推測した {failures} 件は失敗しました。{source} で調べてください。",
     wrong_call="{tool} は呼び出さないでください。呼び出した {failures} 件はすべて失敗しました。",
-    fix="このエラーは {} を変えると解消しました:",
+    worked="そのときは {} を {}={} で呼び出しました。",
+    next="次に {} を呼び出します。",
+    fix="このエラーは {} を変えると解消しました。",
 )
 
 
@@ -82,6 +90,17 @@ def source_lines(example: Example, say: Templates, picks: dict[str, str]) -> lis
     """Where each argument comes from."""
     sources = {name: example.calls[number - 1].name for call in example.calls for name, number in call.sources.items()}
     return [getattr(say, picks.get(name, "take")).format(name, tool) for name, tool in sources.items()]
+
+
+def fix_lines(example: Example, changed: list[str], say: Templates) -> list[str]:
+    """Only the arguments that were changed. An agent would copy the others, which are another task's."""
+    call, lines = example.calls[-1], [say.fix.format(", ".join(changed))]
+    for name in changed:
+        if name in call.sources:
+            lines.append(say.take.format(name, example.calls[call.sources[name] - 1].name))
+        else:
+            lines.append(say.worked.format(call.name, name, _json(call.arguments[name])))
+    return lines + ([say.next.format(example.calls[0].name)] if len(example.calls) > 1 else [])
 
 
 def _call(call: ExampleCall) -> str:

@@ -231,4 +231,4 @@ def versions_holding(settings: Settings, trace_ids: Iterable[str], destination: 
         return False
 
     names = place.versions() if wanted else []
-    return [name for name in names if any(map(holds, place.folders(place.manifest(name) or {"version": name})))]
+    return [name for name in names if any(map(holds, place.folders((place.manifest(name) or {}) | {"version": name})))]

@@ -6,15 +6,15 @@ from typing import Any
 
 from loop_pipeline.errors import LoopError
 from loop_pipeline.experiments.report import records, run_report
-from loop_pipeline.knowledge.statements import entry_text
 from loop_pipeline.knowledge.topics.grouping import Group, group_texts
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.config.model import serving_model
 from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.store import Store
+from loop_pipeline.text.terms import terms
 
 MOST_QUERIES = 200  # each is embedded, and searched again
-_CLOSE_MATCH = 0.7  # an unrelated entry often passes the threshold of 0.5, and hardly ever this
+_CLOSE_MATCH, _MOST_TERMS = 0.9, 0.7  # an entry that only shares the subject often scores 0.8
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,12 @@ def open_gaps(store: Store, searcher: Searcher, first: date, last: date, segment
 
 
 def _is_answered(searcher: Searcher, row: dict[str, Any], segment: str | None) -> bool:
-    """By a close match that was not rejected for it, or that was rewritten since."""
+    """By a hit that is close or has most of its terms, and that was not rejected for it, or that was rewritten since."""
     query = row["latest_wording"]
+    asked = set(terms(query))
     hits = searcher.search(query, user_id=row["only_user"], segment=segment or "").hits
     return any(
-        (hit.score >= _CLOSE_MATCH or hit.text.startswith(entry_text(query, "")))
+        (hit.score >= _CLOSE_MATCH or len(asked.intersection(terms(hit.text))) >= _MOST_TERMS * len(asked))
         and (hit.knowledge_id not in row["rejected_ids"] or (hit.date and hit.date > row["last_seen"]))
         for hit in hits
     )

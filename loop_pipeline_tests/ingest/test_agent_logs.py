@@ -7,7 +7,6 @@ import pytest
 
 from loop_pipeline.ingest.formats.catalog import events_of
 from loop_pipeline.ingest.loader import ingest_paths
-from loop_pipeline.runs.events import is_error
 from loop_pipeline.runs.stored import load_runs
 
 SESSION = [
@@ -99,7 +98,7 @@ def test_a_transcript_gives_what_was_said_and_done_however_often_it_is_loaded_as
     assert [load(rows[:end]).rejections for end in (1, 7, 9, len(rows))] == [[]] * 4
     [trace] = load_runs(store, ["s"])
     assert [(e.event_type, e.tool_name, e.content) for e in trace.events] == SESSION
-    assert [e.call_id for e in trace.events if is_error(e)] == ["c1"]
+    assert [e.call_id for e in trace.events if e.failed] == ["c1"]
     assert trace.events[1].metadata["thought"] == "Run them."
     assert {e.user_id for e in trace.events} == {getuser()}
 

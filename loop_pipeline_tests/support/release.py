@@ -47,7 +47,7 @@ WHERE database = currentDatabase() AND default_kind != 'MATERIALIZED' AND table 
 def surface(store):
     """Every public name."""
     defs = build_definitions()
-    calls = {f"Loop.{name}": call for name, call in vars(Loop).items() if name == "__init__" or name[0] != "_"}
+    calls = {f"Loop.{name}": getattr(Loop, name) for name in dir(Loop) if name == "__init__" or name[0] != "_"}
     calls |= {f"Loop.knowledge.{name}": getattr(Curation, name) for name in _CURATION}
     calls["build_definitions"] = build_definitions
     tools = asyncio.run(create_server(store.settings).list_tools())

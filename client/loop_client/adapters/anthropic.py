@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from loop_client.adapters.conversations import Call, Message, Recorder
-from loop_client.adapters.stainless import Client, Reply, logging_copy
+from loop_client.adapters.stainless import Client, Reply, body_of, logging_copy
 from loop_client.errors import InvalidInput
 from loop_client.values import to_json
 
@@ -16,10 +16,10 @@ def wrap(client: Client, recorder: Recorder) -> Client:
     def begin(options: Any) -> Reply | None:
         if options.method != "post" or not options.url.partition("?")[0].endswith("/v1/messages"):
             return None
-        body = options.json_data
+        body = body_of(options)
         user_id = (body.get("metadata") or {}).get("user_id")
         call = recorder.begin(body["messages"], user_id=user_id, system=body.get("system"), tools=body.get("tools"))
-        options.json_data = {**body, "messages": call.with_help(body["messages"])}
+        options.json_data = {**options.json_data, "messages": call.with_help(body["messages"])}
         return _Message(call)
 
     return logging_copy(client, recorder, begin)

@@ -6,7 +6,7 @@ from typing import Any
 from openai import AsyncOpenAI, OpenAI
 
 from loop_client.adapters.conversations import OPEN_CONVERSATIONS, Call, Message, Recorder
-from loop_client.adapters.stainless import Client, Reply, logging_copy
+from loop_client.adapters.stainless import Client, Reply, body_of, logging_copy
 from loop_client.errors import InvalidInput
 
 
@@ -21,7 +21,7 @@ def wrap(client: Client, recorder: Recorder) -> Client:
             return unfinished.get(name)
         if options.method != "post" or not options.url.endswith(("/chat/completions", "/responses")):
             return None
-        body, key = {**options.json_data, **(options.extra_json or {})}, "input" if name == "responses" else "messages"
+        body, key = body_of(options), "input" if name == "responses" else "messages"
         messages = [{"role": "user", "content": said}] if isinstance(said := body.get(key) or [], str) else said
         stored = body.get("conversation")
         stored_id = stored.get("id") if isinstance(stored, dict) else stored

@@ -58,6 +58,12 @@ def logging_copy(client: Client, recorder: Recorder, begin: Callable[[Any], Repl
     return copy
 
 
+def body_of(options: Any) -> dict[str, Any]:
+    """Without the arguments that were left out, for which the SDKs have objects of their own."""
+    body = {**options.json_data, **(options.extra_json or {})}
+    return {key: value for key, value in body.items() if type(value).__name__ not in ("Omit", "NotGiven")}
+
+
 def _is_readable(result: Any) -> bool:
     """`with_raw_response` keeps what was parsed. A body that is still to come can be read only once."""
     response = getattr(result, "http_response", None)
