@@ -53,7 +53,7 @@ def open_gaps(store: Store, searcher: Searcher, first: date, last: date, segment
 
 
 def _is_answered(searcher: Searcher, row: dict[str, Any], segment: str | None) -> bool:
-    """By a hit that is close or has most of its terms, and that was not rejected for it, or that was rewritten since."""
+    """By a hit that is close or has most of its terms, and was not rejected for it or was rewritten since."""
     query = row["latest_wording"]
     asked = set(terms(query))
     hits = searcher.search(query, user_id=row["only_user"], segment=segment or "").hits
