@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -41,24 +41,27 @@ def syntax_fault(trajectory: Trajectory, step_index: int | None, edited: str) ->
     return _FORM
 
 
-def new_step_faults(trajectory: Trajectory, action: str) -> list[str]:
+def new_step_faults(trajectory: Trajectory, action: str, in_use: Sequence[dict[str, Any]] = ()) -> list[str]:
     """An inserted step is checked like a call that is typed over a reply."""
     edit = Edit(step_index=None, field=FINAL_ANSWER, original_text="", edited_text=action)
-    return call_faults(trajectory.model_copy(update={"final_answer": ""}), edit)
+    return call_faults(trajectory.model_copy(update={"final_answer": ""}), edit, in_use)
 
 
-def call_faults(trajectory: Trajectory, edit: Edit) -> list[str]:
-    """Sentences for the annotator. None for an edit of any other field than the action."""
+def call_faults(trajectory: Trajectory, edit: Edit, in_use: Sequence[dict[str, Any]] = ()) -> list[str]:
+    """Sentences for the annotator, of an edit of the action. The tools `in_use` serve where none were logged."""
     if edit.field != (FINAL_ANSWER if edit.step_index is None else trajectory.action_key(edit.step_index)):
         return []
     if fault := syntax_fault(trajectory, edit.step_index, edit.edited_text):
         return [f"This call does not parse: {fault}."]
     call = trajectory.typed_call(edit.step_index, edit.edited_text)
-    tools = {tool["function"]["name"]: tool["function"] for tool in tool_definitions(trajectory.tools, [])}
+    tools = {
+        tool["function"]["name"]: tool["function"] for tool in tool_definitions(trajectory.tools or list(in_use), [])
+    }
     if not call or not tools:
         return []
     if call.name not in tools:
-        return [f"The agent has no tool {call.name!r}.{_suggestion(call.name, list(tools))}"]
+        unknown = "The agent has no tool" if trajectory.tools else "No recent run has called"
+        return [f"{unknown} {call.name!r}.{_suggestion(call.name, list(tools))}"]
     return list(_schema_faults(call, tools[call.name].get("parameters", {})))
 
 

@@ -1,6 +1,7 @@
 """The editor's queue: the traces most worth fixing come first."""
 
 import unicodedata
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -19,7 +20,7 @@ NEWEST = 5_000
 _TRACES = """
 SELECT trace_id, argMax(task, revision) AS title, argMax(n_steps, revision) AS size, argMax(signals, revision) AS signs,
     argMax(queued_at, revision) AS place, sum(logged) AS n_logged,
-    max(found) AND ({signal:String} = '' OR has(signs, {signal:String})) AS wanted,
+    max(found) AND ({signal:String} = '' OR has(signs, {signal:String})) AND $chosen AS wanted,
     countIf(annotator != '' AND annotator = {annotator:String}) > 0 AS done,
     argMaxIf(n_edits, (queued_at, position), annotator = {annotator:String}) AS edits,
     uniqExactIf(annotator, annotator NOT IN ('', {annotator:String})) AS others
@@ -41,10 +42,24 @@ _FOUND = "arrayAll(word -> position(words, word) > 0, {words:Array(String)})"
 _PROGRESS = """
 SELECT countIf(wanted) AS total, countIf(wanted AND done) AS n_done, sum(n_logged) AS looked_at FROM ($traces)
 """
+_OF_A_KIND = "trace_id IN (SELECT trace_id FROM run_outcomes FINAL WHERE is_current AND task_kind = {kind:String})"
+# A corrected run becomes an example for its kind, so it helps as many runs as fail there, or fail in its way.
+_BY_KIND = """
+SELECT trace_id, any(failures) AS alike FROM run_outcomes FINAL
+INNER JOIN (
+    SELECT task_kind, sum(run_count) AS failures FROM daily_outcomes FINAL
+    WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)
+        AND outcome = 'failure' AND task_kind != ''
+    GROUP BY task_kind
+) AS kinds USING task_kind
+WHERE is_current AND outcome = 'failure' AND trace_id IN (SELECT trace_id FROM ($traces)) GROUP BY trace_id
+"""
+_BY_CAUSE = "SELECT trace_id, alike FROM system.one ARRAY JOIN {failed:Array(String)} AS trace_id, {sizes:Array(UInt64)} AS alike"
 _PAGE = """
-SELECT trace_id, title AS task, size AS n_steps, signs AS signals, done, edits AS n_edits, others FROM ($traces)
+SELECT trace_id, title AS task, size AS n_steps, signs AS signals, done, edits AS n_edits, others, alike AS helps
+FROM ($traces) AS traces LEFT JOIN ($alike) AS failed USING trace_id
 WHERE wanted AND ({status:String} = 'all' OR done = ({status:String} = 'done'))
-ORDER BY
+ORDER BY helps * (others = 0) DESC,
     4 * has(signs, 'negative') + 3 * has(signs, 'regenerated') + 2 * has(signs, 'reward_0')
         + has(signs, 'tool_error') DESC,
     others, place DESC, trace_id
@@ -56,6 +71,9 @@ class QueueFilters(BaseModel):
     annotator: str = Field("", max_length=200)
     status: Literal["todo", "done", "all"] = "todo"
     signal: Literal["", "negative", "regenerated", "tool_error", "reward_0"] = ""
+    kind: str = ""
+    cause: str = ""
+    """The description of one of the kind's groups of failures."""
     text: str = Field("", max_length=500)
     history: bool = False
     """Look at all traces, and not only the newest."""
@@ -71,6 +89,8 @@ class QueueItem(BaseModel):
     n_edits: int
     others: int
     """How many other annotators have corrected it."""
+    helps: int
+    """How many failed runs are of its kind or, where a kind is chosen, fail in its way."""
 
 
 class Queue(BaseModel):
@@ -85,10 +105,15 @@ class Queue(BaseModel):
     more: bool
 
 
-def read_queue(store: Store, filters: QueueFilters) -> Queue:
+def read_queue(store: Store, filters: QueueFilters, groups: Mapping[str, list[str]] | None = None) -> Queue:
+    """`groups` has the ids of the chosen kind's failed runs, by the way in which they fail."""
     words = _folded(filters.text).split()
-    traces = compose(_TRACES, found=_FOUND if words else "1")
+    sizes = {each: len(ids) for cause, ids in (groups or {}).items() if filters.cause in ("", cause) for each in ids}
+    chosen = "has({failed:Array(String)}, trace_id)" if filters.cause else _OF_A_KIND if filters.kind else "1"
+    traces = compose(_TRACES, found=_FOUND if words else "1", chosen=chosen)
+    alike = _BY_CAUSE if filters.kind else compose(_BY_KIND, traces=traces)
     params = filters.model_dump() | {"words": words, "id": filters.text.strip()}
+    params |= {"failed": list(sizes), "sizes": list(sizes.values())}
     params["newest"] = 2**40 if filters.history else NEWEST
     total, n_done, looked_at = store.query(compose(_PROGRESS, traces=traces), **params)[0].values()
     listed = {"all": total, "done": n_done, "todo": total - n_done}[filters.status]
@@ -97,7 +122,9 @@ def read_queue(store: Store, filters: QueueFilters) -> Queue:
         total=total,
         n_done=n_done,
         newest=NEWEST if looked_at == params["newest"] else None,
-        items=store.rows(QueueItem, compose(_PAGE, traces=traces), **params, size=PAGE_SIZE, offset=page * PAGE_SIZE),
+        items=store.rows(
+            QueueItem, compose(_PAGE, traces=traces, alike=alike), **params, size=PAGE_SIZE, offset=page * PAGE_SIZE
+        ),
         page=page,
         more=listed > (page + 1) * PAGE_SIZE,
     )

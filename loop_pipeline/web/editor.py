@@ -16,7 +16,11 @@ from loop_pipeline.annotation.scheme import Scheme, load_scheme
 from loop_pipeline.annotation.submissions import Annotator, Submission, check, tidy_name
 from loop_pipeline.datasets.preview import preview_edits
 from loop_pipeline.hashing import content_id
-from loop_pipeline.runs.call_text import as_text
+from loop_pipeline.outcomes.failures import failure_groups
+from loop_pipeline.outcomes.peers import closest_success, tools_in_use
+from loop_pipeline.outcomes.rates import outcomes
+from loop_pipeline.outcomes.totals import RunSelection
+from loop_pipeline.runs.call_text import as_text, tool_definitions
 from loop_pipeline.runs.corrections import Correction, NewStep, SavedCorrection
 from loop_pipeline.runs.run import Run
 from loop_pipeline.runs.trajectory import FINAL_ANSWER, Trajectory
@@ -62,7 +66,17 @@ def router(store: Store, settings: Settings) -> APIRouter:
 
     @routes.get("/api/queue")
     def queue(filters: Annotated[QueueFilters, Query()]) -> Queue:
-        return read_queue(store, filters.model_copy(update={"annotator": tidy_name(filters.annotator)}))
+        tidied = filters.model_copy(update={"annotator": tidy_name(filters.annotator)})
+        return read_queue(store, tidied, _failures_of(store, filters.kind))
+
+    @routes.get("/api/kinds")
+    def kinds(kind: str = "") -> dict[str, dict[str, str]]:
+        """The labels of the queue's filters, by their values."""
+        rows = sorted(outcomes(store, "task", RunSelection()), key=lambda row: -row.failures)
+        return {
+            "kinds": {row.group: f"{row.name} ({row.failures:,} failed)" for row in rows if row.group},
+            "causes": {cause: f"{cause} ({len(ids)})" for cause, ids in _failures_of(store, kind).items()},
+        }
 
     @routes.post("/api/open")
     def open_trace(request: OpenRequest) -> dict[str, Any]:
@@ -71,8 +85,11 @@ def router(store: Store, settings: Settings) -> APIRouter:
         asked = _version(store, request.version, newest, saved) if request.version else None
         trajectory = asked or (saved.correction.trajectory if saved else newest)
         keep_opened(store, trajectory)
+        success, tools = closest_success(store, trajectory.id), trajectory.tools or tools_in_use(store, trajectory.id)
         return {
             "trace": _trace_view(trajectory, scheme),
+            "tools": [tool["function"] for tool in tool_definitions(tools, trajectory.calls)],
+            "success": success and _success_view(success),
             "newest_version": newest.version,
             "saved": saved and _saved_view(saved.correction, saved.submission_id),
             "scheme": scheme.model_dump(),
@@ -93,8 +110,11 @@ def router(store: Store, settings: Settings) -> APIRouter:
         # Reasons come last, and the annotator should not have to give one to see this.
         reasoned = [edit.model_copy(update={"reason": "to come"}) for edit in request.edits]
         correction = checked(request.model_copy(update={"edits": reasoned}), trajectory)
-        faults = [call_faults(trajectory, edit) for edit in correction.edits]
-        faults += [new_step_faults(trajectory, item.action) for item in correction.order if isinstance(item, NewStep)]
+        in_use = [] if trajectory.tools else tools_in_use(store, trajectory.id)
+        faults = [call_faults(trajectory, edit, in_use) for edit in correction.edits]
+        faults += [
+            new_step_faults(trajectory, item.action, in_use) for item in correction.order if isinstance(item, NewStep)
+        ]
         previews = [
             {"faults": found, "files": each.files, "why": each.why}
             for found, each in zip(faults, preview_edits(correction, settings), strict=True)
@@ -118,6 +138,16 @@ def router(store: Store, settings: Settings) -> APIRouter:
         return _saved_view(correction, save_id)
 
     return routes
+
+
+def _failures_of(store: Store, kind: str) -> dict[str, list[str]]:
+    groups = failure_groups(store, RunSelection(task=kind)) if kind else []
+    return {group.description: group.trace_ids for group in groups}
+
+
+def _success_view(run: Run) -> dict[str, Any]:
+    actions = [run.trajectory.action(step.number) for step in run.steps if not step.failed]
+    return {"id": run.unit_id, "request": run.request, "actions": actions}
 
 
 def _edited_text(store: Store, request: SaveRequest) -> Trajectory:
@@ -174,7 +204,8 @@ def _step_view(trajectory: Trajectory, index: int, scheme: Scheme) -> dict[str, 
     return {
         "index": index,
         "kind": kind,
-        "tool": call and call.name,
+        "call": call and {"name": call.name, "arguments": call.arguments},
+        "calls_in_text": trajectory.is_text_call(index),
         "fields": [
             {
                 "name": name,

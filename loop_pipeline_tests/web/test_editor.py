@@ -9,9 +9,11 @@ import pytest
 from playwright.sync_api import expect
 from rapidfuzz.distance import Levenshtein
 
+from loop_pipeline import Loop
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline_tests.datasets.test_sources import told
+from loop_pipeline_tests.outcomes.runs import conversation, read_runs
 
 expect.set_options(timeout=20_000)
 
@@ -345,6 +347,53 @@ def test_steps_are_inserted_deleted_and_moved_with_undo_and_the_rows_follow_the_
         [["find"], ["cancel"], ["notify"], ["Done."]],
         ["find", "notify"],
     )
+
+
+def test_a_call_is_written_in_a_form_from_its_schema_by_keyboard(bench, visit):
+    reason = {"type": "string", "enum": ["late", "broken"], "description": "Why."}
+    properties = {"id": {"type": "integer"}, "reason": reason, "note": {"type": "string"}}
+    tools = [{"name": "find", "parameters": {"properties": {"id": {"type": "integer"}}}}]
+    tools += [{"name": "refund", "parameters": {"properties": properties, "required": ["id", "reason"]}}]
+    bench.load({"id": "w", "task_description": "Refund 7", "steps": [{"action": "find(id=7)"}], "tools": tools})
+    page = visit()
+    keys(page, "f", "ArrowDown")
+    expect(page.get_by_role("alert").filter(visible=True)).to_contain_text("'reason' is a required property")
+    keys(page, "Tab", "Tab", "ArrowDown", "ArrowDown", "Tab", ["12"], "Control+s")
+    status(page).to_have_text("Saved")
+    assert bench.edited_texts() == {"a1": ['refund({"id":7,"reason":"broken","note":"12"})']}
+
+
+def test_the_queue_leads_to_the_commonest_failure_beside_a_success_from_which_a_step_is_copied(bench, visit):
+    find, cancel = ("get_order", {"order_id": "A1"}), ("cancel_order", {"order_id": "A1"})
+    runs = [conversation(find, cancel, reward=1, trace_id=f"good-{n}", user_id=f"u{n}") for n in range(3)]
+    runs += [conversation(find, reward=0, trace_id=f"stopped-{n}") for n in range(2)]
+    runs += [conversation(cancel, reward=0, trace_id="blind")]
+    runs += [conversation(("print_page", {}, "Error: jam"), request="Print my ticket", reward=0, trace_id="rare")]
+    for run in runs:
+        Loop().log(run)
+    read_runs(bench.store)
+    bench.run()
+    page = visit("")
+    listed = page.locator("#rows small")
+    expect(listed).to_contain_text([*["3 failed runs like it"] * 3, "rare"])
+    page.get_by_label("Kind of task").select_option(index=1)
+    expect(listed).to_contain_text(["stopped", "stopped", "blind"])
+    page.get_by_label("Way of failing").select_option(label="Never called get_order (1)")
+    expect(listed).to_have_text(["blind"])
+
+    page.locator("#rows a").click()
+    expect(page.locator("#success")).to_contain_text("good-")
+    keys(page, "s", "Enter")
+    box(page, "New step action").fill('get_ordr({"order_id": "A1"})')
+    fault = page.get_by_role("alert").filter(visible=True)
+    expect(fault).to_have_text("No recent run has called 'get_ordr'. Did you mean 'get_order'?")
+    box(page, "New step action").fill('get_order({"order": "A1"})')
+    expect(fault).to_contain_text("get_order has no argument 'order'. Did you mean 'order_id'?")
+    page.get_by_role("button", name="Copy over").first.click()
+    box(page, "New step observation").fill("pending")
+    save(page)
+    bench.run()
+    assert [told(row["completion"]) for row in bench.examples("trl/sft")][:2] == [["get_order"], ["cancel_order"]]
 
 
 def test_edits_to_a_field_that_the_scheme_no_longer_has_stay_with_their_annotator(bench, visit):

@@ -23,6 +23,7 @@ export class Card {
 
   constructor(spec, page) {
     Object.assign(this, { page, index: spec.index, kind: spec.kind, isError: spec.is_error, isNew: spec === NEW_STEP });
+    Object.assign(this, { call: spec.call, callsInText: spec.calls_in_text });
     const title = (this.title = this.isNew ? "New step" : placeName(spec.index));
     const fields = spec.fields.map((field) => {
       if (!field.editable) {
@@ -32,7 +33,7 @@ export class Card {
       this.boxes.push(new Field(this, field, page));
       return this.boxes.at(-1).node;
     });
-    const what = spec.tool ?? { reply: "Reply", call: "Tool call" }[spec.kind] ?? "";
+    const what = spec.call?.name ?? { reply: "Reply", call: "Tool call" }[spec.kind] ?? "";
     this.buttons = Object.fromEntries(
       ["right", "wrong"].map((verdict) => [
         verdict,
@@ -53,7 +54,7 @@ export class Card {
     const parts = [el("header", {}, head), fields, result, page.arrange && this.arrangers()];
     this.node = el("section", { className: `card step ${this.isNew ? "new" : ""}`, ariaLabel: title, tabIndex: -1 }, ...parts);
     this.after = [said("System", spec.system), said("User", spec.user_reply)].filter(Boolean);
-    const gist = spec.tool ?? (spec.fields.find((field) => field.action)?.text.slice(0, 60) || title);
+    const gist = spec.call?.name ?? (spec.fields.find((field) => field.action)?.text.slice(0, 60) || title);
     const number = el("span", { className: "number" }, this.isNew ? "+" : String(spec.index ?? "↳"));
     this.entry = el("button", { className: `entry ${spec.kind}`, tabIndex: -1 }, number, el("span", { className: "gist" }, gist));
   }

@@ -1,5 +1,6 @@
 // The box of one editable field, with its diff, its reason, and what the edit will become.
 
+import { CallForm } from "./call_form.js";
 import { badge, capital, count, el, text } from "./common.js";
 
 const PAUSE_MS = 100;
@@ -40,14 +41,17 @@ export class Field {
     this.needsReason = scheme.require_reason_on_edit && card.index !== null && !card.isNew;
     const placeholder = this.needsReason ? "Reason (required)" : "Reason (optional)";
     this.reason = el("input", { className: "reason", placeholder, ariaLabel: `Reason for ${this.label}` });
+    this.form = (spec.action || card.index === null) && !card.callsInText && page.tools.length > 0 && new CallForm(this, page.tools, card.call);
+    const formButton = this.form && el("button", { className: "link", tabIndex: -1, title: "F", onclick: () => this.form.toggle() }, "Call as a form");
     const name = el("span", { className: "name" }, card.index === null ? "" : (spec.title ?? capital(spec.name)));
     this.changes = el("div", { className: "changes" }, this.diff, this.warning, this.use, !card.isNew && this.reason);
     this.node = el(
       "div",
       { className: `field ${spec.code ? "code" : ""}` },
-      el("div", { className: "field-head" }, name, this.flag, this.counts, this.reset),
+      el("div", { className: "field-head" }, name, this.flag, this.counts, formButton, this.reset),
       text(spec.text, "original"),
       this.box,
+      this.form?.node,
       this.changes,
     );
     const changed = (event) => {
@@ -56,14 +60,21 @@ export class Field {
       this.render();
       page.onChange();
     };
-    this.box.oninput = changed;
+    this.type = (typed) => {
+      this.box.value = typed;
+      changed({});
+    };
+    this.box.oninput = (event) => {
+      if (this.form) this.form.node.hidden = true; // it would write over what is typed
+      changed(event);
+    };
     this.box.addEventListener("compositionend", changed);
     this.reason.oninput = page.onChange;
     this.reset.onclick = (event) => {
       this.box.value = this.untouched;
       this.reason.value = "";
       this.box.focus();
-      changed(event);
+      this.box.oninput(event);
     };
     this.render();
   }

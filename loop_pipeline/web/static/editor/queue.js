@@ -12,11 +12,24 @@ function row(item) {
   return el(
     "tr",
     {},
-    el("td", {}, link, el("small", { className: "muted" }, item.trace_id)),
+    el("td", {}, link, el("small", { className: "muted" }, item.trace_id, item.helps > 1 && ` · ${count(item.helps, "failed run")} like it`)),
     el("td", {}, item.signals.map((signal) => badge(...SIGNALS[signal]))),
     el("td", { className: "number" }, String(item.n_steps)),
     el("td", {}, status, item.others > 0 && badge(count(item.others, "other"))),
   );
+}
+
+function offer(select, any, options, chosen = select.value) {
+  const entries = [["", any], ...Object.entries(options)];
+  select.replaceChildren(...entries.map(([value, label]) => el("option", { value }, label)));
+  Object.assign(select, { value: Object.hasOwn(options, chosen) ? chosen : "", hidden: entries.length < 2 });
+}
+
+async function offerKinds({ kind, cause }) {
+  const found = await api(`kinds?${new URLSearchParams({ kind })}`).catch(showProblem);
+  if (!found) return;
+  offer(form.kind, "Any kind of task", found.kinds, kind);
+  offer(form.cause, "Any way of failing", found.causes, cause);
 }
 
 async function show(wanted = 0) {
@@ -38,14 +51,15 @@ async function show(wanted = 0) {
   $("newest").textContent = queue.newest ? `This covers the newest ${count(queue.newest, "trace")}.` : "";
   $("empty").hidden = queue.items.length > 0;
   if (queue.total) $("empty").textContent = filters.status === "todo" ? "All done." : "Nothing is done yet.";
-  else if (filters.text || filters.signal) $("empty").textContent = "No trace matches.";
+  else if (filters.text || filters.signal || filters.kind) $("empty").textContent = "No trace matches.";
   else $("empty").textContent = "No traces yet. Load some with loop ingest, and they show after the next run.";
   $("page").hidden = false;
 }
 
 /** A search covers finished traces too, unless the annotator then narrows it. */
-function filterChanged(event) {
+async function filterChanged(event) {
   if (event.isComposing) return;
+  if (event.target === form.kind) await offerKinds({ kind: form.kind.value, cause: "" });
   const isSearching = Boolean(form.text.value.trim());
   if (isSearching && !wasSearching && form.status.value === "todo") form.status.value = "all";
   if (!isSearching && wasSearching && form.status.value === "all") form.status.value = "todo";
@@ -81,6 +95,7 @@ onKeys({
   "/": () => form.text.focus(),
 });
 addEventListener("pageshow", (event) => event.persisted && show(page));
+await offerKinds({ kind: view.kind ?? "", cause: view.cause });
 await show(view.page);
 const last = traceUrl(sessionStorage.getItem("loop.last"));
 [...$("rows").querySelectorAll("a")].find((link) => link.getAttribute("href") === last)?.focus();

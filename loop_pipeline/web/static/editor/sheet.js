@@ -1,15 +1,15 @@
 // What the trace page shows: the cards of one version of a trace, with the annotator's work in them.
 
 import { Card, NEW_STEP, said } from "./cards.js";
-import { $, SIGNALS, badge, count, el, showProblem, text } from "./common.js";
+import { $, SIGNALS, badge, count, el, showProblem, text, traceUrl } from "./common.js";
 import { Order } from "./order.js";
 
 export class Sheet {
   /** `answerWasAt` is the step that the work's final answer has become, if the conversation has gone on. */
   constructor(opened, { edits, labels, steps }, onChange, answerWasAt) {
-    const { trace, scheme, categories } = opened;
+    const { trace, scheme, categories, tools } = opened;
     const arrange = opened.arranges_steps && ((change, card) => this.arrange(change, card));
-    const page = { scheme, categories, onChange, arrange, onMeasure: () => this.render() };
+    const page = { scheme, categories, tools, onChange, arrange, onMeasure: () => this.render() };
     const card = (spec) => {
       const made = new Card(spec, page);
       made.entry.onclick = () => this.goTo(made);
@@ -41,6 +41,7 @@ export class Sheet {
     const guide = el("p", { className: "guide muted" }, scheme.description);
     this.opening = [task, ...further.map(({ content }) => said("User", content)), guide];
     this.layOut();
+    this.showSuccess(opened.success);
     $("arranging").hidden = !arrange;
     $("trace-id").textContent = trace.id;
     $("signals").replaceChildren(...trace.signals.map((signal) => badge(...SIGNALS[signal])));
@@ -57,6 +58,26 @@ export class Sheet {
   layOut() {
     $("cards").replaceChildren(...this.opening, ...this.cards.flatMap((card) => [card.node, ...card.after]));
     $("outline").replaceChildren(...this.cards.map((card) => card.entry));
+  }
+
+  /** A step is copied without its result, which was another task's. */
+  showSuccess(success) {
+    $("success").hidden = !success;
+    if (!success) return;
+    const copy = (name, action, prepare) => {
+      const onclick = () => {
+        prepare();
+        const field = this.current.boxes.find((each) => each.isAction) ?? this.current.boxes[0];
+        field?.type(action);
+        field?.box.focus();
+      };
+      return el("button", { className: "link", onclick }, name);
+    };
+    const steps = success.actions.map((action) =>
+      el("li", {}, text(action, "scrolls"), this.page.arrange && copy("Insert before", action, () => this.arrange("insert")), copy("Copy over", action, () => {})),
+    );
+    const link = el("a", { href: traceUrl(success.id), tabIndex: -1 }, success.id);
+    $("success").replaceChildren(el("h2", {}, "The closest successful run"), link, text(success.request, "scrolls"), el("ol", {}, steps));
   }
 
   /** `change` is one of the order's, or "undo". */

@@ -1,6 +1,6 @@
 // The trace page: keeps the work in step with its draft, with the server, and with the annotator's other windows.
 
-import { editorUrl, $, api, el, onKeys, showProblem, signIn, traceUrl } from "./common.js";
+import { $, api, editorUrl, el, onKeys, showProblem, signIn, traceUrl } from "./common.js";
 import { choose } from "./conflict.js";
 import { Sheet } from "./sheet.js";
 import { Drafts, differences, isEqual, isSame, newId } from "./work.js";
@@ -215,6 +215,8 @@ async function start() {
     k: () => sheet.step(-1),
     x: () => sheet.nextError(),
     e: () => (sheet.current.boxes.find((field) => field.isAction) ?? sheet.current.boxes[0])?.box.focus(),
+    f: () => sheet.current.boxes.find((field) => field.form)?.form.toggle(),
+    s: () => $("success").querySelector("button")?.focus(),
     o: () => sheet.current.unfold?.click(),
     r: () => sheet.current.toggle("right"),
     w: () => sheet.current.toggle("wrong"),
