@@ -25,8 +25,8 @@ from loop_pipeline.web.app import create_app
 _TRIALS, _LOOKS, _RUNS_PER_LOOK, _HOLDOUT, _RATE = 400, 200, 100, 0.1, 0.5
 _RUNS = """
 INSERT INTO run_rows (trace_id, started_at, ingested_at, model, agent_version, outcome, advice_arm, steps, cost)
-SELECT hex(sipHash64(number)), now() - toIntervalSecond(rand(1) % (30 * 86400)), now(), concat('m', toString(rand(2) % 2)),
-    toString(intDiv(toUInt32(toDate(now() - toIntervalSecond(rand(1) % (30 * 86400)))), 10)),
+SELECT hex(sipHash64(number)), now() - toIntervalSecond(rand(1) % (30 * 86400)) AS at, now(),
+    concat('m', toString(rand(2) % 2)), toString(intDiv(toUInt32(toDate(at)), 10)),
     ['success', 'success', 'failure', 'unknown'][1 + rand(3) % 4], if(rand(4) % 10, 'advised', 'held_out'), 3, 0.01
 FROM numbers({runs:UInt32})
 """

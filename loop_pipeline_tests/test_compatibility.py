@@ -75,5 +75,9 @@ def test_a_released_store_opens_whole_with_sharing_by_evidence_and_goes_on_worki
     assert "second key" in top_hit(KEY_QUESTION, "stranger")
     assert "first Monday" in top_hit("When are invoices sent?")
     assert "6432" in top_hit("Which port does the staging database use?")
-    assert sum(row.runs for row in Loop().outcomes()) == store.value("SELECT count() FROM trajectories") > 10
+    assert (
+        sum(row.runs for row in Loop().outcomes())
+        == store.value("SELECT uniqExact(trace_id) FROM events WHERE trace_id != ''")
+        > 10
+    )
     assert Loop().config().embedding_model == store.value("SELECT any(model) FROM embeddings") == MODELS[version]

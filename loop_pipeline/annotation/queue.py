@@ -54,7 +54,9 @@ INNER JOIN (
 ) AS kinds USING task_kind
 WHERE is_current AND outcome = 'failure' AND trace_id IN (SELECT trace_id FROM ($traces)) GROUP BY trace_id
 """
-_BY_CAUSE = "SELECT trace_id, alike FROM system.one ARRAY JOIN {failed:Array(String)} AS trace_id, {sizes:Array(UInt64)} AS alike"
+_BY_CAUSE = """
+SELECT trace_id, alike FROM system.one ARRAY JOIN {failed:Array(String)} AS trace_id, {sizes:Array(UInt64)} AS alike
+"""
 _PAGE = """
 SELECT trace_id, title AS task, size AS n_steps, signs AS signals, done, edits AS n_edits, others, alike AS helps
 FROM ($traces) AS traces LEFT JOIN ($alike) AS failed USING trace_id

@@ -39,6 +39,7 @@ class Trial:
         workload.fill_langfuse(langfuse, self.searched_at)
         self.settings = {
             "inbox_quiet_seconds": 0,
+            "default_user": "team",
             "partitions_start": START.date() - timedelta(days=20),
             "datasets_sources": "corrections,outcomes,feedback,step_labels",
             "events_retention_days": 20,  # how far back the first pull goes
@@ -62,7 +63,7 @@ class Trial:
         home = Home(self.folder / name, self.settings | {"clickhouse_url": url})
         shutil.copytree(self.folder / "template/dagster", home.path / "dagster")
         workload.fill_inbox(home.service.settings, START, self.searched_at, self.found)
-        workload.leave_spans_half_done(home.service.store)
+        workload.leave_spans_half_done(home.service.store, START)
         workload.correct_ahead_of_the_trace(home.service.store)
         workload.write_question_set(home.service.settings, self.found)
         record(home.service.store, self.decisions)  # as if the call had been cut short before it changed the entry

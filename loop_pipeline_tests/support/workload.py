@@ -8,7 +8,7 @@ from loop_pipeline.demo import SAMPLE
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline.ingest.otel.intake import make_events, store_spans
 from loop_pipeline_tests.support.langfuse import observation, score
-from loop_pipeline_tests.support.spans import chat, says, span
+from loop_pipeline_tests.support.spans import EPOCH, chat, says, span
 
 
 def dated_events(start):
@@ -32,8 +32,8 @@ def searches(at, version="v1.0.0", found=()):
 
 
 def runs_of_a_task(at):
-    """Two runs that succeed and one that fails, having skipped the lookup."""
-    for n, reward in enumerate([1, 1, 0]):
+    """Three runs that succeed and one that fails, having skipped the lookup."""
+    for n, reward in enumerate([1, 1, 1, 0]):
         calls = [("find_key", {"label": "billing"}, {"key_id": f"K{n}4711"})] * reward
         calls += [("revoke_key", {"key_id": f"K{n}4711"}, {"revoked": bool(reward)})]
         said = [("user_input", "", "I work from Osaka. Please revoke the billing key.")]
@@ -49,6 +49,10 @@ def fill_inbox(settings, start, searched_at, found=()):
     events = [
         *dated_events(start),
         *runs_of_a_task(start),
+        *(
+            json.loads(line) | {"timestamp": start.isoformat()}
+            for line in (SAMPLE / "users.jsonl").read_bytes().splitlines()
+        ),
         *searches(searched_at, found=found),
         {"event_type": "nonsense"},
     ]
@@ -56,17 +60,19 @@ def fill_inbox(settings, start, searched_at, found=()):
     shutil.copy(SAMPLE / "corrections.jsonl", settings.inbox)
 
 
-def leave_spans_half_done(store):
+def leave_spans_half_done(store, at):
     """One trace's root never comes. Another's comes late, and moves the events that were made to its session."""
 
+    start = int(at.timestamp()) - EPOCH
+
     def answered(trace, question, answer):
-        return span("chat", "root", 0, 1, chat([says("user", question)], says("assistant", answer)), trace)
+        return span("chat", "root", start, start + 1, chat([says("user", question)], says("assistant", answer)), trace)
 
     impatient = store.settings.model_copy(update={"span_wait_seconds": 0})
     store_spans(store, impatient, [answered("a1", "How long are backups kept?", "Backups are kept for 35 days.")])
     store_spans(store, impatient, [answered("b2", "How many seats has a team?", "A team has 25 seats at most.")])
     make_events(store, impatient, {"b2"})
-    store_spans(store, impatient, [span("root", "", 0, 1, {"session.id": "seats"}, "b2")])
+    store_spans(store, impatient, [span("root", "", start, start + 1, {"session.id": "seats"}, "b2")])
 
 
 def correct_ahead_of_the_trace(store):
