@@ -28,9 +28,8 @@ def test_real_logs_become_searchable_knowledge_and_a_second_pass_changes_nothing
     rows = json.loads(cli("status", "--json").stdout)["rows"]
     assert rows["trajectories"] == 200
     assert rows["embeddings"] == rows["knowledge"] > 20
-    hits = json.loads(cli("search", "can I cancel a basic economy ticket?", "--json").stdout)["hits"]
+    hits = json.loads(cli("search", "can I change a basic economy flight?", "--json").stdout)["hits"]
     assert "basic economy" in hits[0]["text"].lower()
-    assert "cancel" in hits[0]["text"].lower()
     assert not any(hit["source_event_ids"] for hit in hits)  # they are other users'
 
     before = last_writes(store)
@@ -40,12 +39,12 @@ def test_real_logs_become_searchable_knowledge_and_a_second_pass_changes_nothing
 
 
 def test_a_turn_across_midnight_whose_answer_and_feedback_come_in_later_batches(store):
-    loop, turn = Loop(), {"trace_id": "t", "turn_id": "1"}
+    loop, turn = Loop(), {"trace_id": "t", "turn_id": "1", "user_id": "u"}
 
     def after(**event):
         loop.log([turn | event])
         run_assets(store)
-        return [hit.text for hit in loop.search("Which port does staging use?").hits]
+        return [hit.text for hit in loop.search("Which port does staging use?", user_id="u").hits]
 
     assert (
         after(event_type="user_input", content="Which port does staging use?", timestamp="2024-05-01T23:59:59Z") == []

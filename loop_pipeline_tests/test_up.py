@@ -33,7 +33,7 @@ def test_after_a_kill_all_finishes_by_itself_and_the_ui_tells_the_truth(
     settings, store, browser, installed_python, tmp_path, monkeypatch
 ):
     def found(port):
-        return any(port in hit.text for hit in loop.search("billing service port", mode="vector").hits)
+        return any(port in hit.text for hit in loop.search("billing service port", mode="vector", user_id=USER).hits)
 
     def runs(*statuses, **filters):
         return instance.get_runs(dg.RunsFilter(statuses=list(statuses) or None, **filters))

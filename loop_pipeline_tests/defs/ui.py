@@ -40,6 +40,8 @@ def blemishes(url):
     found = {}
     for node in ask(url, _ASSETS):
         name, days = node["assetKey"]["path"][-1], node["partitionStats"]
+        if days and not days["numPartitions"]:
+            continue
         found[name] = node["staleStatus"]
         if days and (days["numFailed"] or days["numMaterialized"] < days["numPartitions"]):
             found[name] = str(days)
