@@ -1,9 +1,12 @@
 # For Dagster's processes on several machines, with their shared state in PostgreSQL.
-# Unless the database is on UTC, give each of them PGTZ=UTC.
+# This is Dagster's own PostgreSQL storage, with its connections on UTC.
 storage:
-  postgres:
-    postgres_url:
-      env: DAGSTER_POSTGRES_URL
+  custom:
+    module: loop_pipeline.defs.postgres
+    class: PostgresStorage
+    config:
+      postgres_url:
+        env: DAGSTER_POSTGRES_URL
 
 telemetry:
   enabled: false

@@ -24,6 +24,7 @@ from loop_pipeline.engine.stage import Days
 from loop_pipeline.ingest.live.intake import flush_outbox
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
+from loop_pipeline.store.forgotten import count_erasures
 
 Job = Any
 """Dagster does not export the type that `define_asset_job` returns."""
@@ -122,13 +123,14 @@ def _catalog_sensor(graph: AssetGraph, scheduled: dict[dg.AssetKey, Job]) -> dg.
     def catalog_sensor(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         """Notes what has nothing pending as up to date, and runs a scheduled asset that is missing or unsynced."""
         store = open_store(graph.loop.settings())
-        state = catalog_state(graph, store, context.instance)
-        noted = update_catalog(graph, store, context.instance, changed=state != context.cursor)
-        context.update_cursor(state)
+        state, erasures = catalog_state(graph, store, context.instance), str(count_erasures(store))
+        last_state, _, recounted = (context.cursor or "").partition(" ")
+        noted = update_catalog(graph, store, context.instance, state != last_state, erasures != (recounted or "0"))
+        context.update_cursor(f"{state} {recounted if noted else erasures}")
         due = [
             dg.RunRequest(reason, job_name=job.name, tags={dagster_runs.MODE: "live"})
             for key, job in scheduled.items()
-            if (reason := reason_to_run(graph, graph.nodes[key], context.instance))
+            if (reason := reason_to_run(graph, graph.nodes[key], job.name, context.instance))
         ]
         if due and store.value("SELECT 1 FROM events LIMIT 1"):
             return due

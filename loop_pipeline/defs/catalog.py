@@ -13,7 +13,7 @@ import dagster as dg
 from loop_pipeline.defs.checks import WARN, AssetState, Check
 from loop_pipeline.defs.graph import AssetGraph
 from loop_pipeline.defs.incremental import UNCHANGING, AssetNode, data_version, has_large_input
-from loop_pipeline.defs.metadata import ROW_COUNT
+from loop_pipeline.defs.metadata import DAY_ROW_COUNT, ROW_COUNT
 from loop_pipeline.engine.days import partition_of, today
 from loop_pipeline.engine.health import backlog
 from loop_pipeline.hashing import content_id
@@ -39,12 +39,17 @@ def catalog_state(graph: AssetGraph, store: Store, instance: dg.DagsterInstance)
     return content_id(str(today()), written, noted, ends, versions)
 
 
-def update_catalog(graph: AssetGraph, store: Store, instance: dg.DagsterInstance, changed: bool = True) -> int:
-    """Returns how many days and assets it noted. The next call goes on with what this one had no time for."""
+def update_catalog(graph: AssetGraph, store: Store, instance: dg.DagsterInstance, changed: bool, recount: bool) -> int:
+    """Returns how many days and assets it noted. The next call goes on with what this one had no time for.
+
+    `recount` compares every count with the store's, since an erasure removes rows without a run.
+    """
     deadline, noted = time.monotonic() + SECONDS_PER_TICK, 0
     for node in graph.nodes.values():
         asset = AssetState(node, store, instance)
-        for event in (_days_to_note if node.daily else _table_to_note)(graph, asset) if changed else ():
+        for event in (
+            (_days_to_note if node.daily else _table_to_note)(graph, asset, recount) if changed or recount else ()
+        ):
             instance.report_runless_asset_event(event)
             noted += 1
             if time.monotonic() > deadline:
@@ -55,8 +60,8 @@ def update_catalog(graph: AssetGraph, store: Store, instance: dg.DagsterInstance
     return noted
 
 
-def reason_to_run(graph: AssetGraph, node: AssetNode, instance: dg.DagsterInstance) -> str | None:
-    """For an asset without a ledger: why Dagster shows it as missing or unsynced. One reason deserves one run."""
+def reason_to_run(graph: AssetGraph, node: AssetNode, job: str, instance: dg.DagsterInstance) -> str | None:
+    """For an asset without a ledger: why Dagster shows it as missing or unsynced. It is the key of the run."""
     inputs = [key for key in node.parents if not graph.nodes[key].daily]  # it compares no others
     events = instance.get_latest_materialization_events([node.key, *inputs])
     wanted = {CODE_VERSION: node.spec.code_version}
@@ -67,10 +72,11 @@ def reason_to_run(graph: AssetGraph, node: AssetNode, instance: dg.DagsterInstan
     last = events.get(node.key)
     if last and wanted.items() <= (last.tags or {}).items():
         return None
-    return f"{node.key.to_user_string()} after {last and last.run_id} for {list(wanted.values())}"
+    cancelled = instance.get_run_ids(dg.RunsFilter(job_name=job, statuses=[dg.DagsterRunStatus.CANCELED]), limit=1)
+    return f"{node.key.to_user_string()} after {[last and last.run_id, *cancelled]} for {list(wanted.values())}"
 
 
-def _days_to_note(graph: AssetGraph, asset: AssetState) -> Iterator[dg.AssetMaterialization]:
+def _days_to_note(graph: AssetGraph, asset: AssetState, recount: bool) -> Iterator[dg.AssetMaterialization]:
     node, store, log = asset.node, asset.store, asset.instance.event_log_storage
     assert node.work.output
     versions = log.get_latest_tags_by_partition(node.key, MATERIALIZED, [DATA_VERSION])
@@ -82,6 +88,7 @@ def _days_to_note(graph: AssetGraph, asset: AssetState) -> Iterator[dg.AssetMate
     code = f"{node.spec.code_version}@"
     current = {day for day, tagged in versions.items() if tagged[DATA_VERSION].startswith(code)}
     behind = all_days - (current - attempts.keys())
+    behind |= _miscounted_days(asset, order) & all_days if recount and order else set()
     for parent in parents:
         upstream = log.get_latest_storage_id_by_partition(parent.key, MATERIALIZED)
         behind |= {day for day in all_days if upstream.get(day, 0) > order.get(day, 0)}
@@ -97,7 +104,19 @@ def _days_to_note(graph: AssetGraph, asset: AssetState) -> Iterator[dg.AssetMate
         yield from (_note(node, metadata, provenance, day) for day, metadata in described.items())
 
 
-def _table_to_note(graph: AssetGraph, asset: AssetState) -> Iterator[dg.AssetMaterialization]:
+def _miscounted_days(asset: AssetState, latest: Mapping[str, int]) -> set[str]:
+    assert asset.node.work.output
+    wanted = dg.AssetRecordsFilter(asset.node.key, storage_ids=list(latest.values()))
+    records = asset.instance.fetch_materializations(wanted, len(latest)).records
+    shown = {made.partition: made.metadata for each in records if (made := each.asset_materialization)}
+    return {
+        day
+        for day, metadata in asset.node.work.output.by_day(asset.store, sorted(latest)).items()
+        if DAY_ROW_COUNT in shown[day] and shown[day][DAY_ROW_COUNT].value != metadata[DAY_ROW_COUNT]
+    }
+
+
+def _table_to_note(graph: AssetGraph, asset: AssetState, recount: bool) -> Iterator[dg.AssetMaterialization]:
     node, instance = asset.node, asset.instance
     if not node.work.output:
         return
@@ -105,7 +124,7 @@ def _table_to_note(graph: AssetGraph, asset: AssetState) -> Iterator[dg.AssetMat
     if (last := event and event.asset_materialization) and ROW_COUNT in last.metadata:
         same_code = (last.tags or {}).get(CODE_VERSION) == node.spec.code_version
         if same_code and (
-            has_large_input(asset.store, node.stages_on(asset.store))
+            (not recount and has_large_input(asset.store, node.stages_on(asset.store)))
             or last.metadata[ROW_COUNT].value == node.work.output.count(asset.store)
         ):
             return

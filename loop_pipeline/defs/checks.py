@@ -1,6 +1,6 @@
 """Asset checks. They only look, and none asks when an asset last ran, so an idle pipeline is healthy."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -10,7 +10,8 @@ import dagster as dg
 
 from loop_pipeline.defs.incremental import AssetNode
 from loop_pipeline.defs.resources import LoopResource
-from loop_pipeline.engine.health import Health, health
+from loop_pipeline.engine.health import Health, health, live_scans
+from loop_pipeline.engine.ledger import unfinished_query
 from loop_pipeline.store import Store
 
 WARN = dg.AssetCheckSeverity.WARN
@@ -42,22 +43,40 @@ Check = Callable[[AssetState], dg.AssetCheckResult]
 """Its name and docstring are the check's name and description."""
 
 
+def verdict(
+    passed: bool, query: str, severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR, **metadata: Any
+) -> dg.AssetCheckResult:
+    """A failure comes with the query that lists its rows, since they may not be kept in Dagster's history."""
+    shown = {} if passed else {"query": dg.MetadataValue.md(f"```sql\n{query}\n```")}
+    return dg.AssetCheckResult(passed=passed, severity=severity, metadata=metadata | shown)
+
+
 def backlog_is_recent(asset: AssetState) -> dg.AssetCheckResult:
     """No work has waited longer than LOOP_MAX_BACKLOG_MINUTES."""
     since = asset.health.waiting_since
     minutes = (asset.store.now() - since) / timedelta(minutes=1) if since else 0.0
-    metadata = {"pending": asset.health.pending, "oldest_minutes": round(minutes, 1)}
-    return dg.AssetCheckResult(passed=minutes <= asset.store.settings.max_backlog_minutes, metadata=metadata)
+    passed = minutes <= asset.store.settings.max_backlog_minutes
+    scans = [] if passed else live_scans(asset.store, asset.node.stages_on(asset.store))
+    query = f"SELECT * FROM {_union(scan.backlog_query() for scan in scans)} ORDER BY waiting_since"
+    return verdict(passed, query, pending=asset.health.pending, oldest_minutes=round(minutes, 1))
 
 
 def nothing_set_aside(asset: AssetState) -> dg.AssetCheckResult:
     """No unit kept failing. `loop status` says which did, and why. Cure the cause, then `loop run --retry`."""
-    return dg.AssetCheckResult(passed=not asset.health.set_aside, metadata={"set_aside": asset.health.set_aside})
+    return verdict(not asset.health.set_aside, _unfinished(asset, "error != ''"), set_aside=asset.health.set_aside)
 
 
 def nothing_stale(asset: AssetState) -> dg.AssetCheckResult:
     """Nothing was made by other rules, or another prompt or model. A backfill redoes what was."""
-    return dg.AssetCheckResult(passed=not asset.health.stale, severity=WARN, metadata={"stale": asset.health.stale})
+    return verdict(not asset.health.stale, _unfinished(asset, "error = ''"), WARN, stale=asset.health.stale)
+
+
+def _unfinished(asset: AssetState, condition: str) -> str:
+    return f"SELECT * FROM {_union(map(unfinished_query, asset.node.stages_on(asset.store)))} WHERE {condition}"
+
+
+def _union(queries: Iterable[str]) -> str:
+    return "(\n" + "\nUNION ALL\n".join(f"({query})" for query in queries) + "\n)"
 
 
 WORK_CHECKS: list[Check] = [backlog_is_recent, nothing_set_aside]

@@ -18,9 +18,13 @@ class Health:
     reasons: dict[str, str]
 
 
-def backlog(store: Store, stages: list[Stage]) -> Backlog:
+def live_scans(store: Store, stages: list[Stage]) -> list[Scan]:
     positions = ledger.checkpoints(store)
-    return sum((Scan(store, each, Scope(), positions.get(each.name, EPOCH)).backlog() for each in stages), Backlog())
+    return [Scan(store, each, Scope(), positions.get(each.name, EPOCH)) for each in stages]
+
+
+def backlog(store: Store, stages: list[Stage]) -> Backlog:
+    return sum((scan.backlog() for scan in live_scans(store, stages)), Backlog())
 
 
 def health(store: Store, stages: list[Stage]) -> Health:

@@ -12,7 +12,7 @@ from typing import Any
 
 from loop_pipeline.engine.stage import Scope, Stage
 from loop_pipeline.store.client import Store
-from loop_pipeline.store.sql import compose
+from loop_pipeline.store.sql import compose, with_literals
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 RANGE_ROWS = 50_000
@@ -52,6 +52,10 @@ _UNITS = """
 SELECT unit_id, fingerprint FROM ($pending)
 WHERE {derived:Bool} OR arrayExists(day -> day BETWEEN {first:Date} AND {last:Date}, days) ORDER BY unit_id
 """
+_WAITING = """
+WITH given AS (SELECT DISTINCT hex(unit_id) AS value FROM ($ids))
+SELECT {stage:String} AS stage, unit_id, waiting_since FROM ($pending)
+"""
 _BY_DAY = """
 SELECT day, min(waiting_since) AS waiting, countIf(day = arrayMin(days)) AS units
 FROM ($pending) ARRAY JOIN days AS day GROUP BY day
@@ -63,11 +67,14 @@ SELECT unit_id FROM ledger WHERE stage = {stage:String} AND length(error) > 0
 UNION ALL
 SELECT unit_id FROM ledger WHERE stage = {stage:String} AND recipe != {recipe:String} AND {recipe:String} != '*'
 """
-_UNFINISHED = """
-WITH suspects AS ($suspects)
+_UNFINISHED_COUNTS = """
 SELECT countIf(error = '') AS stale, countIf(error != '') AS set_aside,
     mapFromArrays(groupArrayIf(10)(unit_id, error != ''), groupArrayIf(10)(error, error != '')) AS reasons
-FROM ledger FINAL
+FROM ($rows)
+"""
+_UNFINISHED = """
+WITH suspects AS ($suspects)
+SELECT stage, unit_id, recipe, error FROM ledger FINAL
 WHERE stage = {stage:String} AND (error != '' OR {recipe:String} NOT IN (recipe, '*'))
     AND unit_id IN (SELECT unit_id FROM ($source) WHERE unit_id IN suspects)
 """
@@ -142,6 +149,10 @@ class Scan:
             backlog += Backlog(sum(row["units"] for row in rows), {row["day"]: row["waiting"] for row in rows})
         return backlog
 
+    def backlog_query(self) -> str:
+        """Lists the units that `backlog` counts."""
+        return with_literals(compose(_WAITING, ids=self._candidates, pending=self._pending), **self._params, start="")
+
     def pending(self) -> Iterator[list[Unit]]:
         """The scope's units that have work to do, range by range."""
         return ([Unit(**row) for row in rows] for rows in self._by_range(_UNITS) if rows)
@@ -201,7 +212,14 @@ def unfinished(store: Store, stage: Stage) -> Unfinished:
     params = {**stage.params, "stage": stage.name, "recipe": stage.recipe}
     if not store.value(compose("SELECT 1 FROM ($suspects) LIMIT 1", suspects=_SUSPECTS), **params):
         return Unfinished()
-    return store.rows(Unfinished, compose(_UNFINISHED, source=stage.source, suspects=_SUSPECTS), **params)[0]
+    rows = compose(_UNFINISHED, source=stage.source, suspects=_SUSPECTS)
+    return store.rows(Unfinished, compose(_UNFINISHED_COUNTS, rows=rows), **params)[0]
+
+
+def unfinished_query(stage: Stage) -> str:
+    """Lists the units that `unfinished` counts. Those that were set aside have an `error`."""
+    params = {**stage.params, "stage": stage.name, "recipe": stage.recipe}
+    return with_literals(compose(_UNFINISHED, source=stage.source, suspects=_SUSPECTS), **params)
 
 
 def last_change(store: Store, stages: list[str]) -> datetime:

@@ -24,6 +24,7 @@ SESSION: dict[str, Any] = {
     "date_time_input_format": "best_effort",
     "input_format_skip_unknown_fields": 0,
     "select_sequential_consistency": 1,  # a replica answers only once it has what the others acknowledged
+    "insert_quorum_parallel": 0,  # or the one above has no effect
     "insert_deduplicate": 0,  # replicated tables would drop a block that equals an earlier one
     "deduplicate_insert": "disable",  # overrides the one above, from 26.2 on
     "join_use_nulls": 0,
@@ -50,6 +51,7 @@ CONNECTION_LOST = (OperationalError, StreamFailureError, urllib3.exceptions.HTTP
 _ERROR_CODE = re.compile(r"[Cc]ode:? (\d+)")
 _LOGIN_REFUSED = {192, 193, 194, 516}
 _UNKNOWN_DATABASE, _ID_IN_USE, _DISK_FULL, _THROWN, _ACCESS_DENIED = 81, 216, 243, 395, 497
+_AWAITS_QUORUM = {286, 289}
 _PAST_A_LIMIT = {128, 131, 158, 159, 191, 241, 306, 307, 396}  # of size, rows, time, depth or memory
 _BAD_VALUE = {6, 26, 27, 38, 41, 69, 70, 72, 117, 321, 349, 407, 457, 469}
 
@@ -67,6 +69,10 @@ class Unreachable(Outage):
 
 class Busy(QueryFailed):
     """A statement with the same id is still running."""
+
+
+class AwaitsQuorum(QueryFailed):
+    """An earlier insert has not yet reached enough replicas, or this replica."""
 
 
 class NotGranted(QueryFailed):
@@ -172,6 +178,8 @@ def refusal(error: ClickHouseError) -> LoopError:
         return ErasedDuringWork("`loop forget` erased something meanwhile. Try again.")
     if code == _UNKNOWN_DATABASE:
         return QueryFailed(f"ClickHouse: {message} Create it, or name another in LOOP_CLICKHOUSE_URL.")
+    if code in _AWAITS_QUORUM:
+        return AwaitsQuorum(f"ClickHouse: {message}")
     if code in (_ID_IN_USE, _ACCESS_DENIED):
         return (Busy if code == _ID_IN_USE else NotGranted)(f"ClickHouse: {message}")
     whole_server = "(total)" in message  # is out of memory, whoever used it

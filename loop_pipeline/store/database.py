@@ -14,14 +14,16 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.binding import quote_identifier
 from clickhouse_connect.driver.exceptions import ClickHouseError
 from clickhouse_connect.driver.external import ExternalData
-from tenacity import retry, retry_if_exception_type, wait_random
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random
 
 from loop_pipeline.errors import InvalidInput, Outage
 from loop_pipeline.settings import Settings
 from loop_pipeline.store.connection import (
     CONNECTION_LOST,
     IS_BEHIND,
+    AwaitsQuorum,
     Busy,
+    QueryFailed,
     Server,
     Unreachable,
     Url,
@@ -189,6 +191,12 @@ class Database:
     def _for_layout(self, sql: str) -> str:
         return sql
 
+    @retry(
+        retry=retry_if_exception_type(AwaitsQuorum),
+        wait=wait_random(0.01, 0.2),
+        stop=stop_after_delay(60),
+        reraise=True,
+    )
     def _call(self, action: Callable[[Client], T], restarts: int = 2, wait: int = _WAIT_SECONDS) -> T:
         try:
             client = self._clients[wait] = self._clients.get(wait) or self._connect(wait)
@@ -200,7 +208,9 @@ class Database:
                 raise self._unreachable() from error
             return self._call(action, restarts - 1, wait)
         except ClickHouseError as error:
-            raise refusal(error) from None
+            if isinstance(refused := refusal(error), AwaitsQuorum) and not restarts:  # a stream cannot be sent again
+                raise QueryFailed(str(refused)) from None
+            raise refused from None
 
     @cached_property
     def _servers(self) -> Sequence[Server]:
@@ -239,6 +249,7 @@ WHERE database = currentDatabase() AND name IN {tables:Array(String)}
 """
 _LOAD = {"insert_allow_materialized_columns": 1, "max_partitions_per_insert_block": 0}
 _COALESCE = {"async_insert": 1, "wait_for_async_insert": 1, "async_insert_busy_timeout_min_ms": 5}
+_COALESCE["insert_quorum_parallel"] = 1  # the server refuses such an insert with a quorum otherwise
 _READ_ONLY = {"readonly": 1, "output_format_json_quote_64bit_integers": 0, "date_time_output_format": "iso"}
 
 

@@ -8,6 +8,7 @@ from loop_pipeline.definitions import build_definitions
 from loop_pipeline.defs import catalog, dagster_runs, incremental
 from loop_pipeline.engine.days import today
 from loop_pipeline.engine.stage import Days
+from loop_pipeline.forget import forget
 
 DAYS = [str(today() - timedelta(days=back)) for back in (2, 1, 0)]
 KNOWLEDGE = dg.AssetKey("knowledge")
@@ -54,6 +55,34 @@ def test_a_day_turns_green_when_nothing_is_pending_there_and_not_before(store, d
     noted = instance.event_log_storage.get_maximum_record_id()
     note(instance)
     assert instance.event_log_storage.get_maximum_record_id() == noted
+
+
+def test_counts_follow_an_erasure(store, instance, talk, monkeypatch):
+    monkeypatch.setattr(incremental, "COUNTED_LIVE_ROWS", 1)
+    for service in ("billing", "search"):
+        talk(service, DAYS[0])
+    run_assets(store)
+    cursor = note(instance)
+    assert latest(instance, KNOWLEDGE, DAYS[0]).metadata["dagster/partition_row_count"].value == 2
+
+    forget(store, store.settings, "trace", "billing")
+    run_assets(store)
+    note(instance, cursor)
+    assert latest(instance, KNOWLEDGE, DAYS[0]).metadata["dagster/partition_row_count"].value == 1
+    assert latest(instance, KNOWLEDGE).metadata["dagster/row_count"].value == 1
+    assert latest(instance, dg.AssetKey("events")).metadata["dagster/row_count"].value == 2
+
+
+def test_a_cancelled_run_is_requested_again(store, defs, instance, talk):
+    def run_keys():
+        context = dg.build_sensor_context(instance, definitions=defs)
+        requests = defs.resolve_sensor_def("catalog_sensor").evaluate_tick(context).run_requests
+        return {request.job_name: request.run_key for request in requests}
+
+    talk("billing")
+    first = run_keys()
+    instance.report_run_canceled(instance.create_run_for_job(defs.resolve_job_def("report_metrics")))
+    assert [job for job, key in run_keys().items() if key != first[job]] == ["report_metrics"]
 
 
 def test_stale_work_keeps_its_old_code_version(instance, talk, execute, monkeypatch):

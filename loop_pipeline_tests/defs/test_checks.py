@@ -7,25 +7,30 @@ from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
 
+def rows_behind(store, verdict):
+    return store.read_only(verdict.metadata["query"].value.removeprefix("```sql").removesuffix("```"))
+
+
 def test_a_new_and_an_idle_pipeline_are_healthy(store, talk, instance):
     def failing():
         impatient = Store(Settings(max_backlog_minutes=0.00001))
         graph = build_graph()
         states = {key: AssetState(node, impatient, instance) for key, node in graph.nodes.items()}
         return {
-            f"{key.path[0]}:{check.__name__}"
+            f"{key.path[0]}:{check.__name__}": verdict
             for key in states
             for check in graph.checks[key]
-            if not check(states[key]).passed
+            if not (verdict := check(states[key])).passed
         }
 
-    assert failing() == set()
+    assert failing() == {}
 
     talk("billing", "2024-05-01")
-    assert {"knowledge:backlog_is_recent", "trajectories:backlog_is_recent"} <= failing()
+    waiting = {name: {row["unit_id"] for row in rows_behind(store, each)} for name, each in failing().items()}
+    assert waiting["knowledge:backlog_is_recent"] == waiting["trajectories:backlog_is_recent"] == {"billing"}
 
     run_assets(store)
-    assert failing() == set()
+    assert failing() == {}
 
 
 def test_each_fault_fails_its_own_check(settings, store, talk, execute, tmp_path):
@@ -43,10 +48,15 @@ def test_each_fault_fails_its_own_check(settings, store, talk, execute, tmp_path
     store.execute("INSERT INTO config_log (segment, step, active) VALUES ('', 99, 'v9.9.9')")
 
     verdicts = execute("check_health").get_asset_check_evaluations()
-    assert {each.asset_check_key.to_user_string() for each in verdicts if not each.passed} == {
-        "events:no_rejected_input",
-        "knowledge:nothing_set_aside",
-        "knowledge:no_personal_data",
-        "embeddings:all_knowledge_embedded",
-        "rag_config:exactly_one_active",
-    }
+    failed = {each.asset_check_key.to_user_string(): rows_behind(store, each) for each in verdicts if not each.passed}
+    assert (
+        {name for name, rows in failed.items() if rows}
+        == failed.keys()
+        == {
+            "events:no_rejected_input",
+            "knowledge:nothing_set_aside",
+            "knowledge:no_personal_data",
+            "embeddings:all_knowledge_embedded",
+            "rag_config:exactly_one_active",
+        }
+    )

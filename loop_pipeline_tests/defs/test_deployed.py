@@ -85,7 +85,7 @@ def test_dagster_deployed_apart_finishes_a_split_backfill_that_was_stopped(store
     log_events(store, store.settings, [turn | {"event_type": "document", "content": "Backups run nightly."}])
     shutil.copy(ROOT / "deploy" / "dagster.yaml", tmp_path)
     settings = {f"LOOP_{name.upper()}": str(value) for name, value in (ui.QUICK | {"backfill_days_per_run": 2}).items()}
-    as_in_the_manual = {"DAGSTER_POSTGRES_URL": postgres_url, "DAGSTER_HOME": str(tmp_path), "PGTZ": "UTC"}
+    as_in_the_manual = {"DAGSTER_POSTGRES_URL": postgres_url, "DAGSTER_HOME": str(tmp_path)}
     for name, value in (as_in_the_manual | settings | {"FORK_DAGSTER_RUNS": "1"}).items():
         monkeypatch.setenv(name, value)
     instance, port, began = open_instance(store.settings), free_port(), datetime.now(UTC)

@@ -2,6 +2,8 @@ import json
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -146,6 +148,34 @@ def test_a_restore_that_was_cut_short_blocks_the_store_until_it_is_run_again(sto
     stamp = "SELECT stored_at FROM events WHERE trace_id = 'new'"
     assert open_store(target).value(stamp) == store.value(stamp)
     assert open_store(target).value("SELECT count() FROM checkpoints") == 0
+
+
+KILLED_AFTER_EVENTS = """
+import os, sys
+from loop_pipeline.cli import app
+from loop_pipeline.store import Store
+real = getattr(Store, sys.argv[1])
+def doomed(self, table, *args):
+    result = real(self, table, *args)
+    return os.kill(os.getpid(), 9) if table.split()[0] == "events" else result
+setattr(Store, sys.argv[1], doomed)
+app(sys.argv[2:])
+"""
+
+
+def test_a_killed_backup_leaves_no_file_and_a_killed_restore_doubles_no_row(store, new_home, tmp_path, monkeypatch):
+    def killed_in(method, *command):
+        assert subprocess.run([sys.executable, "-c", KILLED_AFTER_EVENTS, method, *command]).returncode == -9
+
+    log(store, "a", "b")
+    killed_in("export", "backup", file := tmp_path / "backups" / "a.zip")
+    assert list(file.parent.iterdir()) == []
+
+    back_up(store.settings, file)
+    monkeypatch.setenv("LOOP_CLICKHOUSE_URL", (target := new_home()).clickhouse_url.get_secret_value())
+    killed_in("load", "restore", file)
+    restore(target, file)
+    assert open_store(target).value("SELECT count() FROM events") == 2
 
 
 def test_a_backup_starts_again_when_something_is_forgotten_meanwhile(store, tmp_path, monkeypatch):

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import dagster as dg
 
-from loop_pipeline.defs.checks import WARN, AssetState
+from loop_pipeline.defs.checks import WARN, AssetState, verdict
 from loop_pipeline.defs.incremental import Result, Work, row_counts, run_stages
 from loop_pipeline.defs.metadata import OutputTable
 from loop_pipeline.defs.resources import LoopResource
 from loop_pipeline.ingest import inbox
 
-_REJECTED = "SELECT file, count() AS rows FROM rejected_input WHERE rejected_at > now() - INTERVAL 7 DAY GROUP BY file"
+_REJECTED = "SELECT * FROM rejected_input WHERE rejected_at > now() - INTERVAL 7 DAY"
 WORK = {
     "events": Work(inbox.stages, OutputTable("events")),
     "correction_log": Work(output=OutputTable("correction_log")),
@@ -34,11 +34,10 @@ def correction_log(context: dg.AssetExecutionContext, loop: LoopResource) -> Res
 
 def no_rejected_input(events: AssetState) -> dg.AssetCheckResult:
     """No input of the last week has rejected rows. `loop status` names the files. Mend the file, or delete it."""
-    rejected = events.store.query(_REJECTED)
+    rejected = events.store.query(f"SELECT file, count() AS rows FROM ({_REJECTED}) GROUP BY file")
     # What came from the API has a name, and no path.
     waiting = [row for row in rejected if not Path(row["file"]).is_absolute() or Path(row["file"]).exists()]
-    metadata = {"rejected": sum(row["rows"] for row in waiting), "files": len(waiting)}  # a name may be a trace id
-    return dg.AssetCheckResult(passed=not waiting, severity=WARN, metadata=metadata)
+    return verdict(not waiting, _REJECTED, WARN, rejected=sum(row["rows"] for row in waiting), files=len(waiting))
 
 
 CHECKS = {"events": [no_rejected_input]}

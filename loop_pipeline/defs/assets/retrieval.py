@@ -7,19 +7,22 @@ import dagster as dg
 from loop_pipeline.advice.entries import procedure_stages
 from loop_pipeline.defs.assets.logs import correction_log, events
 from loop_pipeline.defs.assets.runs import runs, task_kinds
-from loop_pipeline.defs.checks import WARN, AssetState, nothing_stale
+from loop_pipeline.defs.checks import WARN, AssetState, nothing_stale, verdict
 from loop_pipeline.defs.incremental import DAILY, Result, Work
 from loop_pipeline.defs.metadata import OutputTable
 from loop_pipeline.defs.resources import LoopResource
 from loop_pipeline.engine.ledger import EPOCH
 from loop_pipeline.knowledge import stages as extraction
 from loop_pipeline.knowledge.leaks import find_leaks
-from loop_pipeline.search.stages import embedding_stages, missing_embeddings, topic_stages
+from loop_pipeline.search.config.model import missing_embeddings, missing_embeddings_query
+from loop_pipeline.search.stages import embedding_stages, topic_stages
+from loop_pipeline.store.sql import with_literals
 
 _ENTRY_DAYS = "SELECT toDate(created_at) AS day FROM knowledge"
 _PROCEDURE_DAYS = f"{_ENTRY_DAYS} WHERE knowledge_id IN (SELECT knowledge_id FROM procedures)"
 _TOPIC_DAYS = f"{_ENTRY_DAYS} WHERE knowledge_id IN (SELECT knowledge_id FROM knowledge_topics)"
 _VECTOR_DAYS = "SELECT toDate(created_at) AS day FROM embeddings JOIN knowledge USING knowledge_id"
+_LEAKED = "SELECT knowledge_id, text, tags FROM knowledge_history WHERE knowledge_id IN {ids:Array(String)}"
 WORK = {
     "procedures": Work(procedure_stages, OutputTable("procedures", _PROCEDURE_DAYS)),
     "knowledge": Work(extraction.stages, OutputTable("knowledge", _ENTRY_DAYS), uses_chat=True),
@@ -61,15 +64,15 @@ def no_personal_data(knowledge: AssetState) -> dg.AssetCheckResult:
     settled = store.now() - timedelta(seconds=store.settings.checkpoint_overlap_seconds)
     leaks = find_leaks(store, since)
     clean_until = (since if leaks else settled).isoformat()
-    return dg.AssetCheckResult(
-        passed=not leaks, metadata={"leaks": len(leaks), "entries": leaks[:10], "clean_until": clean_until}
-    )
+    query = with_literals(_LEAKED, ids=leaks[:100])
+    return verdict(not leaks, query, leaks=len(leaks), entries=leaks[:10], clean_until=clean_until)
 
 
 def all_knowledge_embedded(embeddings: AssetState) -> dg.AssetCheckResult:
     """Each current entry has a vector."""
-    missing = missing_embeddings(embeddings.store, embeddings.store.settings)
-    return dg.AssetCheckResult(passed=not missing, severity=WARN, metadata={"missing": missing})
+    store = embeddings.store
+    missing = missing_embeddings(store, store.settings)
+    return verdict(not missing, missing_embeddings_query(store, store.settings), WARN, missing=missing)
 
 
 CHECKS = {

@@ -7,7 +7,7 @@ import dagster as dg
 from loop_pipeline.defs.assets.logs import events
 from loop_pipeline.defs.assets.retrieval import embeddings, knowledge, procedures
 from loop_pipeline.defs.assets.runs import runs
-from loop_pipeline.defs.checks import AssetState
+from loop_pipeline.defs.checks import AssetState, verdict
 from loop_pipeline.defs.incremental import DAILY, Result, Work
 from loop_pipeline.defs.metadata import ROW_COUNT, OutputTable, as_table, log_work
 from loop_pipeline.defs.resources import LoopResource
@@ -20,6 +20,7 @@ from loop_pipeline.search.config.serving import active_configs, config_faults
 from loop_pipeline.search.feedback.votes import learning_stages
 
 _SEARCH_DAYS = "SELECT toDate(created_at) AS day FROM retrieval_metrics"
+_RECENT_SEARCHES = "SELECT * FROM retrieval_metrics WHERE created_at > now() - INTERVAL 1 DAY ORDER BY created_at DESC"
 _VOTE_DAYS = "SELECT toDate(created_at) AS day FROM query_votes FINAL"
 WORK = {
     "retrieval_metrics": Work(metrics.stages, OutputTable("retrieval_metrics", _SEARCH_DAYS, report.rates_by_day)),
@@ -77,19 +78,19 @@ def evaluations(context: dg.AssetExecutionContext, loop: LoopResource) -> Result
 def quality_is_steady(searches: AssetState) -> dg.AssetCheckResult:
     """No segment shows a sudden drop in accept rate or hits, or a rise in regenerations."""
     alerts = current_alerts(searches.store, searches.store.settings)
-    return dg.AssetCheckResult(passed=not alerts, metadata={"alerts": [str(alert) for alert in alerts]})
+    return verdict(not alerts, _RECENT_SEARCHES, alerts=[str(alert) for alert in alerts])
 
 
 def exactly_one_active(configs: AssetState) -> dg.AssetCheckResult:
     """The default config, and each segment's own, has exactly one active version."""
     faults = config_faults(configs.store)
-    return dg.AssetCheckResult(passed=not faults, metadata={"faults": faults})
+    return verdict(not faults, "SELECT * FROM rag_config ORDER BY segment, version", faults=faults)
 
 
 def no_regression(evaluations: AssetState) -> dg.AssetCheckResult:
     """No question set scores clearly worse than it did."""
     found = regressions(evaluations.store, evaluations.store.settings)
-    return dg.AssetCheckResult(passed=not found, metadata={"regressions": found})
+    return verdict(not found, "SELECT * FROM evaluations ORDER BY question_set, evaluated_at DESC", regressions=found)
 
 
 CHECKS = {"retrieval_metrics": [quality_is_steady], "rag_config": [exactly_one_active], "evaluations": [no_regression]}

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from loop_pipeline.models.embedding.embedder import Embedder, get_embedder
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
+from loop_pipeline.store.sql import compose, with_literals
 
 _SERVED = "SELECT model FROM serving_models ORDER BY since"
 _WEIGHTS = "SELECT fingerprint FROM model_weights WHERE model = {model:String} ORDER BY since, fingerprint"
 _MISSING = """
-SELECT count() FROM knowledge WHERE sipHash64(knowledge_id) NOT IN (
+SELECT knowledge_id, text FROM knowledge WHERE sipHash64(knowledge_id) NOT IN (
     SELECT sipHash64(knowledge_id) FROM entry_vectors FINAL WHERE model = {space:String} AND is_current
 )
 """
@@ -72,7 +73,12 @@ def embedders_for(store: Store, settings: Settings) -> dict[str, Embedder]:
 
 def missing_embeddings(store: Store, settings: Settings) -> int:
     """Current entries with no vector of the model that is wanted."""
-    return store.value(_MISSING, space=latest_space(store, wanted_model(store, settings)).name)
+    space = latest_space(store, wanted_model(store, settings)).name
+    return store.value(compose("SELECT count() FROM ($rows)", rows=_MISSING), space=space)
+
+
+def missing_embeddings_query(store: Store, settings: Settings) -> str:
+    return with_literals(_MISSING, space=latest_space(store, wanted_model(store, settings)).name)
 
 
 def switch_if_complete(store: Store, settings: Settings, *, backfill: bool = False) -> bool:

@@ -53,17 +53,31 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def whole_or_absent(path: Path) -> Iterator[IO[bytes]]:
-    """A file that only its owner can read, and that gets its name once all of it is on disk."""
+    """A file that only its owner can read, and that gets its name once all of it is on disk.
+
+    Until then it has no name, so a killed process leaves nothing. Where the system cannot link one, it is copied.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(prefix=".unfinished-", dir=path.parent)
+    with _unnamed_file(path.parent) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        try:
+            os.link(f"/proc/self/fd/{file.fileno()}", path, src_dir_fd=file.fileno())  # a dir_fd makes it follow links
+        except FileNotFoundError:
+            file.seek(0)
+            with tempfile.NamedTemporaryFile(prefix=".unfinished-", dir=path.parent, delete=False) as copy:
+                shutil.copyfileobj(file, copy)
+                copy.flush()
+                os.fsync(copy.fileno())
+            Path(copy.name).rename(path)
+
+
+def _unnamed_file(folder: Path) -> IO[bytes]:
     try:
-        with os.fdopen(descriptor, "w+b") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        Path(name).rename(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o600), "w+b")
+    except (AttributeError, OSError):
+        return tempfile.TemporaryFile(dir=folder)
 
 
 def put_back(path: Path, content: IO[bytes], mode: int, modified_ns: int) -> None:

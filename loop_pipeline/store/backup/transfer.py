@@ -6,6 +6,7 @@ therefore there, with its input, and work that went on meanwhile is done again, 
 """
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ SELECT name FROM system.columns
 WHERE database = currentDatabase() AND table = {table:String} AND default_kind NOT IN ('ALIAS', 'EPHEMERAL')
 ORDER BY position
 """
+_INSERTING = "SELECT 1 FROM system.processes WHERE current_database = currentDatabase() AND query_kind = 'Insert'"
 _ERASURES = "SELECT uniqExact(kind, id_hash) FROM forgotten"
 
 
@@ -116,8 +118,10 @@ def loading(target: Store, contents: Contents, rows_of: Callable[[TableContents]
     """Load the tables under the schema that they had. The store refuses all other use until the block has ended."""
     resumed = _prepare(target, contents)
     loaded, stored = Loaded(), dict(definitions(target))
+    while resumed and target.on_all_nodes(_INSERTING):  # the server goes on with what a killed restore had sent
+        time.sleep(0.1)
     for table in contents.tables:
-        if resumed and not table.replacing:
+        if resumed:
             _clear(target, table.name)
         _carry_retention(target, table, stored[table.name], loaded)  # first, or the default would expire rows
         target.load(table.name, table.columns, rows_of(table))
