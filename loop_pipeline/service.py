@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from loop_client.results.advice import Advice
+from loop_client.results.advice import Advice, Playbook, PlaybookFormat
 from loop_client.results.outcomes import Grouping, GroupOutcomes, OutcomeComparison, When
 from loop_client.results.search import Answer, Feedback, Forgotten, Memory, RagConfig, Receipt, SearchResult, Topic
 from loop_pipeline.advice.advisor import Advisor, FailedCall, advice_event
+from loop_pipeline.advice.playbook.formats import playbook
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.forget import forget_memory
 from loop_pipeline.ingest.live.intake import flush_outbox, log_events, log_later
@@ -106,6 +107,11 @@ class Service:
             turn = {"trace_id": trace_id, "turn_id": turn_id, "user_id": user_id or self.settings.default_user}
             log_later(self.store, advice_event(task, advice) | turn)
         return advice
+
+    def playbook(
+        self, format: PlaybookFormat = "markdown", max_tokens: int | None = None, version: str | None = None
+    ) -> Playbook:
+        return playbook(self.store, format, max_tokens, version)
 
     def memories(self, user_id: str = "", *, everything: bool = False) -> list[Memory]:
         return memories(self.store, self._named(user_id).owner, everything=everything)

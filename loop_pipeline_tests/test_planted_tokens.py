@@ -13,6 +13,7 @@ from mcp import Client
 
 from benchmarks.corpora import run_assets
 from loop_pipeline import Loop
+from loop_pipeline.advice.playbook.versions import write_version
 from loop_pipeline.web.app import create_app
 from loop_pipeline.web.mcp import create_server
 from loop_pipeline_tests.knowledge.conversations import current
@@ -120,6 +121,10 @@ def test_no_door_serves_one(store, settings):
     run_assets(store)
     questions = [question.format("") for question, _ in EXCHANGES]
     queries = [*questions, "What is my cat called?", "pause_membership failed", " ".join(list(logs.met)[::8])]
+
+    write_version(store)
+    assert "pause_membership" in loop.playbook().text
+    assert logs.leaked([loop.playbook(each).model_dump() for each in ("markdown", "skills")], "stranger") == []
 
     def through_python(user):
         searches = [loop.search(query, user_id=user, top_k=50) for query in queries]

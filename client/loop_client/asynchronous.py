@@ -51,6 +51,7 @@ class AsyncLoop:
     flush = _awaitable(Loop.flush)
     search = _awaitable(Loop.search)
     advise = _awaitable(Loop.advise)
+    playbook = _awaitable(Loop.playbook)
     memories = _awaitable(Loop.memories)
     forget_memory = _awaitable(Loop.forget_memory)
     topics = _awaitable(Loop.topics)

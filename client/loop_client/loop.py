@@ -8,7 +8,7 @@ from loop_client.adapters.conversations import Recorder
 from loop_client.background import BackgroundLog
 from loop_client.curation import Curation
 from loop_client.remote import Remote
-from loop_client.results.advice import Advice
+from loop_client.results.advice import Advice, Playbook, PlaybookFormat
 from loop_client.results.outcomes import Grouping, GroupOutcomes, OutcomeComparison, When
 from loop_client.results.search import (
     Answer,
@@ -178,6 +178,12 @@ class Loop:
     def lift(self, since: When = None, until: When = None) -> OutcomeComparison:
         """The success rate, steps and cost of advised runs less those of held-out runs. Look as often as you like."""
         return self._service.lift(since, until)
+
+    def playbook(
+        self, format: PlaybookFormat = "markdown", max_tokens: int | None = None, version: str | None = None
+    ) -> Playbook:
+        """The shared procedures, lessons and pitfalls, for an agent that cannot call `advise` on each task."""
+        return self._service.playbook(format, max_tokens, version)
 
     def config(self, *, segment: str = "", user_id: str = "", trace_id: str = "") -> RagConfig:
         """The config that a search with these arguments would use."""

@@ -12,7 +12,7 @@ import httpx
 
 from loop_client.curation import Change, Curation
 from loop_client.errors import InvalidInput, LoopError, Outage
-from loop_client.results.advice import Advice
+from loop_client.results.advice import Advice, Playbook
 from loop_client.results.curation import Decision, Entry, ReviewQueue
 from loop_client.results.outcomes import GroupOutcomes, OutcomeComparison, When
 from loop_client.results.search import Answer, Forgotten, Memory, RagConfig, Receipt, SearchResult, Topic
@@ -95,6 +95,10 @@ class Remote:
 
     def lift(self, since: When, until: When) -> OutcomeComparison:
         return OutcomeComparison.model_validate(self._call("GET", "/v1/lift", params=_given(since=since, until=until)))
+
+    def playbook(self, format: str, max_tokens: int | None, version: str | None) -> Playbook:
+        params = _given(format=format, max_tokens=max_tokens, version=version)
+        return Playbook.model_validate(self._call("GET", "/v1/playbook", params=params))
 
     def config(self, **params: str) -> RagConfig:
         return RagConfig.model_validate(self._call("GET", "/v1/config", params=params))

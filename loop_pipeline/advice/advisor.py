@@ -17,11 +17,10 @@ from loop_pipeline.advice.pitfalls import MOST_PITFALLS
 from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure
 from loop_pipeline.advice.texts import (
     Templates,
-    call_lines,
     fix_lines,
     pitfall_text,
     procedure_text,
-    source_lines,
+    step_lines,
     templates_for,
 )
 from loop_pipeline.advice.verbs import VerbCheck
@@ -238,19 +237,5 @@ def _best_run(choice: Choice, experience: Experience, viewer: Viewer) -> CleanRu
 def _example_lines(procedure: LearnedProcedure, run: CleanRun, example: Example, say: Templates) -> list[str]:
     return [
         (say.example if procedure.is_proven else say.unproven).format(example.request),
-        *call_lines(example),
-        say.invented if example.invented else say.own,
-        *source_lines(example, say, procedure.picks),
-        *(say.each.format(tool) for tool in example.tools if tool in procedure.repeated),
-        *map(say.confirm.format, dict.fromkeys(call.tool for call in run.calls if call.confirmed)),
-        *_idle_lines(procedure, example, say),
+        *step_lines(procedure, run, example, say, say.invented if example.invented else say.own),
     ]
-
-
-def _idle_lines(procedure: LearnedProcedure, example: Example, say: Templates) -> list[str]:
-    """Of a conditional task: which lookup decides whether anything is changed."""
-    if not procedure.idle:
-        return []
-    last = example.calls[-1]
-    lookups = [example.calls[max(last.sources.values()) - 1].name] if last.sources else []
-    return [say.idle.format(len(procedure.idle)), *(say.none_found.format(name, last.name) for name in lookups)]

@@ -7,6 +7,7 @@ from typing import Any
 
 from loop_client.results.advice import Example, ExampleCall
 from loop_pipeline.advice.pitfalls import Pitfall
+from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure
 
 _JAPANESE = re.compile("[ぁ-ヺ]")
 
@@ -82,11 +83,28 @@ def pitfall_text(pitfall: Pitfall, say: Templates) -> str:
     return getattr(say, pitfall.kind).format(**vars(pitfall) | values, failures=len(pitfall.failed))
 
 
-def call_lines(example: Example) -> list[str]:
-    return [f"{number}. {_call(call)}" for number, call in enumerate(example.calls, 1)]
+def step_lines(procedure: LearnedProcedure, run: CleanRun, example: Example, say: Templates, *notes: str) -> list[str]:
+    """An example's calls, then the notes, then how to carry the calls over to another task."""
+    return [
+        *(f"{number}. {_call(call)}" for number, call in enumerate(example.calls, 1)),
+        *notes,
+        *_source_lines(example, say, procedure.picks),
+        *(say.each.format(tool) for tool in example.tools if tool in procedure.repeated),
+        *map(say.confirm.format, dict.fromkeys(call.tool for call in run.calls if call.confirmed)),
+        *_idle_lines(procedure, example, say),
+    ]
 
 
-def source_lines(example: Example, say: Templates, picks: dict[str, str]) -> list[str]:
+def _idle_lines(procedure: LearnedProcedure, example: Example, say: Templates) -> list[str]:
+    """Of a conditional task: which lookup decides whether anything is changed."""
+    if not procedure.idle:
+        return []
+    last = example.calls[-1]
+    lookups = [example.calls[max(last.sources.values()) - 1].name] if last.sources else []
+    return [say.idle.format(len(procedure.idle)), *(say.none_found.format(name, last.name) for name in lookups)]
+
+
+def _source_lines(example: Example, say: Templates, picks: dict[str, str]) -> list[str]:
     """Where each argument comes from."""
     sources = {name: example.calls[number - 1].name for call in example.calls for name, number in call.sources.items()}
     return [getattr(say, picks.get(name, "take")).format(name, tool) for name, tool in sources.items()]

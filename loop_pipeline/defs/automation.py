@@ -48,6 +48,7 @@ def build_automation(graph: AssetGraph) -> dg.Definitions:
     schedules, scheduled = [], {}
     for name, cron, job, asset in [
         ("tuning_schedule", settings.tuning_cron, "tune_config", "rag_config"),
+        ("playbook_schedule", settings.tuning_cron, "write_playbook", "playbook"),
         ("alerts_schedule", settings.health_cron, "raise_alerts", "alerts"),
         ("daily_report_schedule", settings.report_cron, "report_metrics", "daily_report"),
         ("evaluation_schedule", settings.evaluation_cron, "evaluate", "evaluations"),

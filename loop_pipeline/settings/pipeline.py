@@ -44,7 +44,7 @@ class PipelineSettings(BaseModel):
     )
     inbox_quiet_seconds: float = Field(3, ge=0, description="A file in `inbox/` is read once unchanged for this long.")
     max_backlog_minutes: float = Field(60, gt=0, description="The backlog check fails when work has waited longer.")
-    tuning_cron: str = Field("15 * * * *", description="When tuning runs, in UTC.")
+    tuning_cron: str = Field("15 * * * *", description="When tuning runs and the playbook is renewed, in UTC.")
     report_cron: str = Field("5 0 * * *", description="When the daily report is made, in UTC.")
     health_cron: str = Field("*/10 * * * *", description="When alerts are raised, and all asset checks run, in UTC.")
     reconcile_cron: str = Field("45 * * * *", description="When rows behind the checkpoints are looked for, in UTC.")

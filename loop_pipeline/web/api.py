@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, SkipValidation
 
-from loop_client.results.advice import Advice
+from loop_client.results.advice import Advice, Playbook, PlaybookFormat
 from loop_client.results.outcomes import Grouping, GroupOutcomes, OutcomeComparison
 from loop_client.results.search import (
     Answer,
@@ -145,6 +145,11 @@ def router(service: Callable[[], Service]) -> APIRouter:
     def advise(request: AdviseRequest) -> Advice:
         """How such a task was done before, or what fixed an error. With a trace it is logged, and may be held out."""
         return service().advise(**dict(request))
+
+    @api.get("/v1/playbook")
+    def playbook(format: PlaybookFormat = "markdown", max_tokens: int | None = None, version: str = "") -> Playbook:
+        """The shared procedures, lessons and pitfalls, for a system prompt or as Agent Skills."""
+        return service().playbook(format, max_tokens, version)
 
     @api.get("/v1/memories")
     def memories(user_id: Id = "") -> list[Memory]:

@@ -1,10 +1,12 @@
-"""The result of `advise`."""
+"""The results of `advise` and `playbook`."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from loop_client.results.search import Hit
+
+PlaybookFormat = Literal["markdown", "skills"]
 
 
 class ExampleCall(BaseModel):
@@ -40,3 +42,10 @@ class Advice(BaseModel):
     lessons: list[Hit] = []
     held_out: bool = Field(False, description="The trace is in the control group, which gets no advice.")
     text: str = Field("", description="Ready for a prompt. Empty when there is nothing to advise.")
+
+
+class Playbook(BaseModel):
+    version: str = Field(description="Empty until something has been learned that all users may see.")
+    text: str = Field("", description="The Markdown, for a system prompt or AGENTS.md.")
+    files: dict[str, str] = Field({}, description="The skills: the text of each SKILL.md, by its path.")
+    left_out: int = Field(0, description="How many procedures, lessons and pitfalls did not fit the budget.")

@@ -5,11 +5,12 @@ from datetime import datetime, timedelta
 import dagster as dg
 
 from loop_pipeline.advice.entries import procedure_stages
+from loop_pipeline.advice.playbook.versions import active_version, write_version
 from loop_pipeline.defs.assets.logs import correction_log, events
 from loop_pipeline.defs.assets.runs import runs, task_kinds
 from loop_pipeline.defs.checks import WARN, AssetState, nothing_stale, verdict
 from loop_pipeline.defs.incremental import DAILY, Result, Work
-from loop_pipeline.defs.metadata import OutputTable
+from loop_pipeline.defs.metadata import OutputTable, log_work
 from loop_pipeline.defs.resources import LoopResource
 from loop_pipeline.engine.ledger import EPOCH
 from loop_pipeline.knowledge import stages as extraction
@@ -55,6 +56,14 @@ def embeddings(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
 def topics(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     """One row per topic, in two levels. New entries are placed, and those that have a topic stay in it."""
     return WORK["topics"].materialize(context, loop)
+
+
+@dg.asset(group_name="retrieval", deps=[procedures, knowledge], kinds={"clickhouse"})
+def playbook(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
+    """One row per version of the shared procedures and lessons as one text. Materializing adds one if they changed."""
+    with loop.open(context) as store:
+        log_work(context, write_version(store).counts)
+        return Result(metadata={**OutputTable("playbook").whole(store), "active": active_version(store)})
 
 
 def no_personal_data(knowledge: AssetState) -> dg.AssetCheckResult:

@@ -108,6 +108,42 @@ INNER JOIN (
     SELECT knowledge_id, text, updated_at FROM knowledge WHERE knowledge_id IN (SELECT knowledge_id FROM procedure_rows)
 ) AS entries USING knowledge_id;
 
+-- An entry as some version of the playbook words it. Erasing the entry or one of the runs takes it out of all versions.
+CREATE TABLE IF NOT EXISTS playbook_items (
+    item_id String,
+    knowledge_id String,
+    kind_id String,
+    kind_name String,
+    tools Array(String),
+    text String,
+    unit_ids Array(String),
+    renewed_at DateTime64(6, 'UTC'),
+    revision DateTime64(6, 'UTC')
+) ENGINE = ReplacingMergeTree(revision)
+ORDER BY item_id
+TTL toDateTime(renewed_at) + toIntervalDay(90)
+COMMENT 'events_retention_days';
+
+CREATE TABLE IF NOT EXISTS playbook_versions (
+    number UInt32,
+    item_ids Array(String),
+    created_at DateTime64(6, 'UTC')
+) ENGINE = ReplacingMergeTree(created_at)
+ORDER BY number;
+
+-- An operator holds the playbook at this version or, with 0, lets it follow the latest.
+CREATE TABLE IF NOT EXISTS playbook_holds (
+    number UInt32,
+    decided_at DateTime64(6, 'UTC')
+) ENGINE = ReplacingMergeTree
+ORDER BY decided_at;
+
+CREATE OR REPLACE VIEW playbook AS
+WITH (SELECT argMax(number, decided_at) FROM playbook_holds) AS held, (SELECT max(number) FROM playbook_versions) AS latest
+SELECT concat('v', toString(number)) AS version, created_at, length(item_ids) AS items,
+    toBool(assumeNotNull(number = if(held > 0, held, latest))) AS is_active
+FROM playbook_versions FINAL;
+
 -- `run_tasks` is made from the runs, and takes the place of these.
 DROP TABLE IF EXISTS call_sequences;
 DROP TABLE IF EXISTS action_roles;

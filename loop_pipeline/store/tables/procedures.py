@@ -21,3 +21,6 @@ DAILY_OUTCOMES = Table(
     _WITH_EVENTS,
     sources=("trace_ids",),
 )
+PLAYBOOK_ITEMS = Table("playbook_items", "item_id", _WITH_EVENTS, sources=("unit_ids",), entry="knowledge_id")
+PLAYBOOK_VERSIONS = Table("playbook_versions", "number")
+PLAYBOOK_HOLDS = Table("playbook_holds", "decided_at")
