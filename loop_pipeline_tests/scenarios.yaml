@@ -73,7 +73,7 @@
     - {users: [p2], say: ["Seit dem Umzug wohne ich in Kassel.", "Gut."]}
     - {users: [p3], say: ["Извини, сын Тимофей опять пролил сок на ноутбук. Переведи слово apple", "Яблоко."]}
     - {users: [p4], say: ["I work at Ferrowind as a welder.", "Noted."]}
-    - {users: [p4], say: ["Started my new job at Calloway Marine this week!", "Congratulations."]}
+    - {users: [p4], say: ["As of this week I work for Calloway Marine!", "Congratulations."]}
   checks:
     - {user: p1, search: "¿A qué soy alérgica?", has: [nueces, marisco]}
     - {user: p2, search: "Wo wohne ich?", first: [Kassel], has: [Bremen]}

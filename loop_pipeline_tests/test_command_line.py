@@ -21,7 +21,8 @@ def test_a_repeated_option_of_any_command_either_counts_each_time_or_is_refused(
     assert {("forget",), ("config", "set"), ("knowledge", "add")} <= {path for path, _ in found}
     for path, option in found:
         name, opposite = option.opts[0], (option.secondary_opts or option.opts)[-1]
-        args = [*path, name, opposite] if option.is_flag else [*path, name, "1", f"{opposite}=2"]
+        more = ["3"] * (option.nargs - 1)
+        args = [*path, name, opposite] if option.is_flag else [*path, name, "1", *more, f"{opposite}=2", *more]
         if option.multiple:
             root.make_context("loop", list(args))
             command = root

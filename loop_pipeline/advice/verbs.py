@@ -35,9 +35,14 @@ class VerbCheck:
         )
 
     def _lacks(self, request: str, verbs: Sequence[str], past: Sequence[str]) -> bool:
-        """Every past request named a verb, and this one has no word that comes near it."""
+        """Every past request named a verb, and this one has no word near it but those that stood beside that name."""
         usual = np.min([self._closeness(each, verbs) for each in past], axis=0)
-        return bool(((usual >= _SYNONYM) & (self._closeness(request, verbs) < _RELATED)).any())
+        for verb in (verb for verb, closeness in zip(verbs, usual, strict=True) if closeness >= _SYNONYM):
+            names = {max(words_in(each)[:_MOST_WORDS], key=lambda w: self._closeness(w, [verb])[0]) for each in past}
+            beside = set(words_in(" ".join(past))) - names  # "invoice" is near "pay", and does not ask for it
+            if self._closeness(" ".join(set(words_in(request)[:_MOST_WORDS]) - beside), [verb])[0] < _RELATED:
+                return True
+        return False
 
     def _asks_otherwise(self, request: str, verbs: Sequence[str], past: Sequence[str]) -> bool:
         """It names a change that no past request named, and none of these verbs."""

@@ -122,6 +122,7 @@ FORGET = (
     rf"{_PLEASE}forget (?:about )?(?:that|this|(?:what|everything|all|anything)(?: that)? (?:I|we|you know)|my|I)\b",
     r"^(?:please|(?:can|could) you) forget\b(?! to\b)",
     rf"{_PLEASE}(?:delete|erase|remove|wipe|drop)\b(?=.{{1,120}} from (?:your )?memor)|{_PLEASE}scratch that\W*$",
+    rf"{_PLEASE}(?:delete|erase|remove|wipe)(?= (?:what|everything|all|anything)(?: that)? I\b.{{0,12}} (?:told|said))",
 )
 POINTS_BACK = (
     r"\b(?:said|told|mentioned|wrote|shared|earlier|before|ever|last|previous|next|following|message|thing|everything|all"
@@ -349,4 +350,7 @@ AGREES = (
     r"^\W{0,5}(?:yes|yep|yeah|sure(?![,!.]? (?:my|it|the|here))|ok(?:ay)?|correct|confirm(?:ed)?|please do|do it)\b",
     r"\b(?:go ahead|proceed|I confirm)\b(?![^.!]{0,80}\?)",
 )
-RULES_OUT = (r"\b(?:without|avoid|dont|nothing|instead of|rather than)\b",)
+RULES_OUT = (
+    r"\b(?:myself|ourselves|hold off)\b",
+    r"\b(?:without|avoid|dont|nothing|instead of|rather than)\b",
+)

@@ -10,7 +10,7 @@ NEGATION = (
     r"[不没沒](?=[能可会是有得要需允支])",
 )
 FIRST_PERSON = (
-    r"\b(?:yo|mis?|eu|meus?|minhas?|je|j'\w+|mon|mes|io|mi[oa]|ich|mein\w{0,2}|я|мо[йяеи]|меня|저는|나는|제|내)\b|我",
+    r"\b(?:yo|mis?|eu|meus?|minhas?|je|j'\w+|mon|mes|io|mi[oa]|ich|mein\w{0,2}|я|мо(?:[йяеёию]|ег?[ой]|[еи][мх]у?)|меня|저는|나는|제|내)\b|我",
 )
 OF_ONESELF = (*FIRST_PERSON, r"^(?:soy|tengo|vivo|sou|tenho|moro|sono|abito)\b")
 DO_NOT_SAVE = (

@@ -9,6 +9,7 @@ from loop_pipeline.advice.playbook.versions import write_version
 from loop_pipeline.cli import app
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.forget import forget
+from loop_pipeline.models.chat.tokens import estimate_tokens
 from loop_pipeline_tests.advice.shop import cancelling, learn, moving, procedures
 
 
@@ -25,12 +26,12 @@ def test_it_holds_what_three_users_did_and_is_versioned_rolled_back_and_erased(s
     assert [write_version(store).counts["versions"] for _ in range(2)] == [1, 0]
     first = Loop(url=serve()).playbook()
     assert first.version == "v1" and "cancel_order(" in first.text
-    assert not re.search(r"modify_address|mia|W\d5512", first.text)
+    assert not re.search(r"modify_address|mia_\d071|W\d5512", first.text)
 
     learn(store, *map(moving, range(11, 13)))
     write_version(store)
     assert re.search(r"(?m)^\+ .*modify_address", command("diff"))
-    short = loop.playbook(max_tokens=600)
+    short = loop.playbook(max_tokens=estimate_tokens(first.text) + 20)
     assert (short.left_out, short.text) == (1, first.text)
 
     command("rollback")

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from loop_pipeline.outcomes.kinds.model import Task, TaskCall
-from loop_pipeline.outcomes.kinds.origins import ResultValues, fold, origin_of
+from loop_pipeline.outcomes.kinds.origins import ResultValues, fold, mentions, origin_of
 from loop_pipeline.runs.calls import ToolCall
 from loop_pipeline.runs.commands import Command, commands_in
 from loop_pipeline.runs.effects import name_suggests_change, verb_of
@@ -126,7 +126,9 @@ def _tool_call(call: ToolCall, request: str, results: list[ResultValues]) -> Tas
     origins = {name: origin_of(name, value, request, results) for name, value in call.arguments.items()}
     changes, verb = _may_change(call), set(terms(verb_of(call.tool)))
     named = changes and any(each.prose and verb & set(terms(each.prose)) for each in results)
-    from_prose = named or any(origin.kind == "prose" for origin in origins.values())
+    kinds, values = {origin.kind for origin in origins.values()}, [fold(each) for _, each in fields(call.arguments)]
+    dictated = kinds == {"agent"} and any(values and all(mentions(r.prose, each) for each in values) for r in results)
+    from_prose = named or dictated or "prose" in kinds
     return TaskCall(
         tool=call.tool,
         arguments=_shortened(call.arguments),
