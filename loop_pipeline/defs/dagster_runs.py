@@ -12,9 +12,9 @@ from typing import Literal
 import dagster as dg
 
 from loop_pipeline.engine.days import days_of
-from loop_pipeline.engine.leases import has_ended
 from loop_pipeline.engine.ledger import EPOCH
 from loop_pipeline.engine.stage import Days, Scope
+from loop_pipeline.processes import has_ended
 from loop_pipeline.store import Store
 
 MODE = "loop/mode"

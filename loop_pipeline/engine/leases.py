@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from uuid import uuid4
 
-import psutil
-
 from loop_pipeline.engine.ledger import Unit
 from loop_pipeline.errors import Outage
+from loop_pipeline.processes import has_ended
 from loop_pipeline.store.client import Store
 
 LAPSE_SECONDS = 30
@@ -81,14 +80,6 @@ def leased(store: Store, stage: str) -> Iterator[Lease]:
         done.set()
         with suppress(Outage):
             lease.hold([])
-
-
-def has_ended(host: str, pid: str) -> bool:
-    """Of a process on another host, only its silence can tell."""
-    try:
-        return host == socket.gethostname() and psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def _key(unit: Unit) -> int:

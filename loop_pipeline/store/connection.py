@@ -50,8 +50,7 @@ _WAITS_FOR_LIVE_REPLICAS = (26, 11)  # is what 3 means from this version on
 CONNECTION_LOST = (OperationalError, StreamFailureError, urllib3.exceptions.HTTPError)
 _ERROR_CODE = re.compile(r"[Cc]ode:? (\d+)")
 _LOGIN_REFUSED = {192, 193, 194, 516}
-_UNKNOWN_DATABASE, _ID_IN_USE, _DISK_FULL, _THROWN, _ACCESS_DENIED = 81, 216, 243, 395, 497
-_AWAITS_QUORUM = {286, 289}
+_UNKNOWN_DATABASE, _DISK_FULL, _THROWN = 81, 243, 395
 _PAST_A_LIMIT = {128, 131, 158, 159, 191, 241, 306, 307, 396}  # of size, rows, time, depth or memory
 _BAD_VALUE = {6, 26, 27, 38, 41, 69, 70, 72, 117, 321, 349, 407, 457, 469}
 
@@ -69,6 +68,10 @@ class Unreachable(Outage):
 
 class Busy(QueryFailed):
     """A statement with the same id is still running."""
+
+
+class AlreadyExists(QueryFailed):
+    """There is a table or view of that name."""
 
 
 class AwaitsQuorum(QueryFailed):
@@ -178,10 +181,8 @@ def refusal(error: ClickHouseError) -> LoopError:
         return ErasedDuringWork("`loop forget` erased something meanwhile. Try again.")
     if code == _UNKNOWN_DATABASE:
         return QueryFailed(f"ClickHouse: {message} Create it, or name another in LOOP_CLICKHOUSE_URL.")
-    if code in _AWAITS_QUORUM:
-        return AwaitsQuorum(f"ClickHouse: {message}")
-    if code in (_ID_IN_USE, _ACCESS_DENIED):
-        return (Busy if code == _ID_IN_USE else NotGranted)(f"ClickHouse: {message}")
+    if kind := {57: AlreadyExists, 216: Busy, 286: AwaitsQuorum, 289: AwaitsQuorum, 497: NotGranted}.get(code):
+        return kind(f"ClickHouse: {message}")
     whole_server = "(total)" in message  # is out of memory, whoever used it
     own_fault = (code in _PAST_A_LIMIT | _BAD_VALUE or "Field value too long" in message) and not whole_server
     return (DataRefused if own_fault else QueryFailed)(f"ClickHouse: {message}")

@@ -55,18 +55,19 @@ def test_a_released_store_is_backed_up_as_it_is_and_comes_back_whole_on_a_server
     saved = loop("backup", file)
     assert max(applied_migrations(Store(Settings()))) == 8
     assert file.stat().st_mode & 0o777 == 0o600
+    upgraded_in_place = contents(open_store(Settings()), record["surface"])
 
     server = new_home()
     monkeypatch.setenv("LOOP_HOME", str(server.home))
     monkeypatch.setenv("LOOP_CLICKHOUSE_URL", server.clickhouse_url.get_secret_value())
     restored = loop("restore", file)
     assert (restored["rows"], restored["expired"]) == (saved["rows"], {})
-    assert contents(open_store(server), record["surface"]) == record["contents"]
+    assert contents(open_store(server), record["surface"]) == upgraded_in_place
     assert len((server.home / "datasets/latest/trajectory_sft.jsonl").read_text().splitlines()) == 3
 
     sharded = new_home(sharded=True)
     assert loop("copy", "--to", sharded.clickhouse_url.get_secret_value())["rows"]["events"] == saved["rows"]["events"]
-    assert contents(open_store(sharded), record["surface"]) == record["contents"]
+    assert contents(open_store(sharded), record["surface"]) == upgraded_in_place
     for again in (["restore", file], ["copy", "--to", sharded.clickhouse_url.get_secret_value()]):
         with pytest.raises(InvalidInput, match=r"already has rows in .*events"):
             loop(*again)

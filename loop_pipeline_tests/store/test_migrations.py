@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -8,6 +10,12 @@ from loop_pipeline.store import open_store
 from loop_pipeline.store.migrations import MIGRATIONS, migrate, read_migrations
 from loop_pipeline.store.retention import apply_retention
 
+HOLDS_THE_LOCK_AND_DIES = """
+import os
+from loop_pipeline.store import Settings, Store, migrations
+with migrations.migration_lock(Store(Settings())):
+    os._exit(0)
+"""
 SCHEMA = "SELECT name, create_table_query FROM system.tables WHERE database = currentDatabase() ORDER BY name"
 
 
@@ -35,9 +43,12 @@ def test_a_migration_from_interrupted_to_newer_than_the_code(own_home, tmp_path)
     assert store.value("SELECT count() FROM schema_migrations WHERE version = 900") == 0
 
     (folder / "900_next.sql").write_text(first + "CREATE VIEW IF NOT EXISTS b AS SELECT x FROM a; -- the second\n")
+    subprocess.run([sys.executable, "-c", HOLDS_THE_LOCK_AND_DIES], check=True)
+    assert store.column("SHOW TABLES LIKE 'migration_lock%'")
     migrate(store, folder)
     assert store.query("SELECT * FROM b") == []
 
+    assert store.column("SHOW TABLES LIKE 'migration_lock%'") == []
     with pytest.raises(Outage, match=r"newer than this code.*900.*Upgrade"):
         open_store(Settings())
 

@@ -1,7 +1,7 @@
 """Numbered SQL files, each applied once and recorded in a ledger inside ClickHouse.
 
 DDL has no transactions. So every statement is safe to repeat, and a file is recorded only after its last statement: an
-interrupted migration runs again from its top, and two processes may apply the same one at once.
+interrupted migration runs again from its top.
 """
 
 import re
@@ -13,6 +13,7 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.store.client import Store
 from loop_pipeline.store.migrations.cluster_ddl import apply_to_cluster, replicated
 from loop_pipeline.store.migrations.layout_checks import check_layout, check_left_alone
+from loop_pipeline.store.migrations.lock import migration_lock
 
 MIGRATIONS = Path(__file__).parents[2] / "sql" / "migrations"
 RESTORING = 0
@@ -73,17 +74,19 @@ def migrate(store: Store, folder: Path = MIGRATIONS) -> None:
 
 
 def apply_migrations(store: Store, migrations: list[Migration], applied: dict[int, str]) -> None:
-    if len(applied) < len(migrations):
-        check_left_alone(store, new=not applied)
+    if changed := [each for each in migrations if applied.get(each.version, each.checksum) != each.checksum]:
+        raise Outage(f"Migration {changed[0].name} changed after this store applied it. Restore the released file.")
+    if len(applied) == len(migrations):
+        return
+    check_left_alone(store, new=not applied)
+    with migration_lock(store):
         _apply(store, _LEDGER)
-    for migration in migrations:
-        if migration.version not in applied:
+        applied = applied_migrations(store)
+        for migration in (each for each in migrations if each.version not in applied):
             for statement in migration.statements:
                 _apply(store, statement)
             record = {"version": migration.version, "name": migration.name, "checksum": migration.checksum}
             store.insert("schema_migrations", [record])
-        elif applied[migration.version] != migration.checksum:
-            raise Outage(f"Migration {migration.name} changed after this store applied it. Restore the released file.")
 
 
 def _apply(store: Store, statement: str) -> None:

@@ -5,7 +5,7 @@ from loop_pipeline.store.tables.knowledge import WITH_ENTRY
 
 _WITH_EVENTS = Retention("events_retention_days", "renewed_at")
 
-RUN_TASKS = Table("run_tasks", "unit_id", _WITH_EVENTS, units=("unit_id",), users=("user_ids",))
+RUN_TASKS = Table("run_tasks", "unit_id", _WITH_EVENTS, units=("unit_id",), users=("user_ids", "owner"))
 KIND_MEMBERS = Table("kind_members", "kind_id, unit_id, number", _WITH_EVENTS, units=("unit_id",))
 KIND_NAMES = Table("kind_names", "kind_id", _WITH_EVENTS, sources=("unit_ids",))
 KIND_DECISIONS = Table("kind_decisions", "kind_id, decided_at")
