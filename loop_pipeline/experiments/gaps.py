@@ -11,6 +11,7 @@ from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.search.config.model import serving_model
 from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.store import Store
+from loop_pipeline.text.overlap import LIGHT_TERMS
 from loop_pipeline.text.terms import terms
 
 MOST_QUERIES = 200  # each is embedded, and searched again
@@ -55,7 +56,7 @@ def open_gaps(store: Store, searcher: Searcher, first: date, last: date, segment
 def _is_answered(searcher: Searcher, row: dict[str, Any], segment: str | None) -> bool:
     """By a hit that is close or has most of its terms, and was not rejected for it or was rewritten since."""
     query = row["latest_wording"]
-    asked = set(terms(query))
+    asked = set(terms(query)) - LIGHT_TERMS or set(terms(query))
     hits = searcher.search(query, user_id=row["only_user"], segment=segment or "").hits
     return any(
         (hit.score >= _CLOSE_MATCH or len(asked.intersection(terms(hit.text))) >= _MOST_TERMS * len(asked))

@@ -238,7 +238,7 @@ def test_a_root_span_that_comes_late_gives_the_conversation_to_its_user(settings
         ("When does the {} office close on Fridays?", "It closes at 17:00.", "Oslo Oslo Lima"),
         ("{}の営業時間は何時までですか？", "{}の営業時間は20時までです。", "新宿店 渋谷店 池袋店"),
         ("{}の営業時間は何時までですか？", "20時までです。", "新宿店 渋谷店 池袋店"),
-        ("Which port does the {} service use?", "The {} service listens on port 8443.", "m1 m2 m3 m11 m12 today"),
+        ("Which port does the {} service use?", "The {} service listens on port 8443.", "month1 month2 month3 today"),
     ],
 )
 def test_one_value_told_of_different_things_is_no_shared_fact(question, answer, things):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from loop_pipeline.knowledge.claims import Claim, combined
-from loop_pipeline.knowledge.sharing.wordings import FRAME, Wording, are_alike, confirms, in_common
+from loop_pipeline.knowledge.sharing.wordings import FRAME, Wording, are_alike, confirms, have_other_subjects, in_common
 from loop_pipeline.knowledge.visibility import count_users, distinct_users
 from loop_pipeline.text.overlap import GAP, terms_of
 
@@ -137,7 +137,9 @@ def shared_form(base: Evidence, others: Iterable[Evidence], quorum: int) -> Fact
     for each in sorted(candidates, key=lambda each: -len(each.wording.content & base.wording.content)):
         if users >= quorum:
             break
-        if confirms(each.wording, base.wording) and (more := count_users(witnesses | each.witnesses)) > users:
+        if not confirms(each.wording, base.wording) or any(have_other_subjects(each.wording, b.wording) for b in basis):
+            continue
+        if (more := count_users(witnesses | each.witnesses)) > users:
             basis, witnesses, users = [*basis, each], witnesses | each.witnesses, more
     if users < quorum:
         return None

@@ -133,7 +133,7 @@ def confirms(other: Wording, base: Wording) -> bool:
     """Whether `other` tells what the main sentence of `base` tells, of the same subject."""
     if not base.main or 2 * len(base.subject & other.content) < max(len(base.subject) - 1, 1):
         return False
-    if _have_other_subjects(base, other):
+    if have_other_subjects(base, other):
         return False
     if base.question and other.question and _ask_apart(base, other):
         return False
@@ -168,7 +168,7 @@ def _without_repeated_gaps(parts: list[str]) -> list[str]:
     return [part for part, before in zip(parts, ["", *parts], strict=False) if not part == before == GAP]
 
 
-def _have_other_subjects(first: Wording, second: Wording) -> bool:
+def have_other_subjects(first: Wording, second: Wording) -> bool:
     """Whether they are one exchange about two things: "Staging uses port 80" and "Production uses port 80".
 
     The thing may stand in the question alone. A synonym in just that place counts as another thing too.
