@@ -69,7 +69,7 @@ class LearnedProcedure:
     @cached_property
     def picks(self) -> dict[str, str]:
         """For an argument that is taken from a list: `first`, `last` or `every`, if all runs with a choice agree."""
-        picked = defaultdict(list)
+        picked: dict[str, list[str]] = defaultdict(list)
         for run in self.runs:
             taken: dict[tuple[str, int], set[int]] = defaultdict(set)
             for call in (call for call in run.sample.task.done if call.changes):

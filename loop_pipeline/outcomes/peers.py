@@ -27,9 +27,9 @@ def closest_success(store: Store, trace_id: str) -> Run | None:
         return None
 
     def closeness(run: Run) -> float:
-        tools = ([call.tool for call in each.calls] for each in (own, run))
-        requests = (terms(each.request[:1000]) for each in (own, run))
-        return 2 * SequenceMatcher(None, *requests).ratio() + SequenceMatcher(None, *tools).ratio() - run.errors / 10
+        tools = SequenceMatcher(None, [call.tool for call in own.calls], [call.tool for call in run.calls])
+        requests = SequenceMatcher(None, terms(own.request[:1000]), terms(run.request[:1000]))
+        return 2 * requests.ratio() + tools.ratio() - run.errors / 10
 
     return max(runs.values(), key=closeness, default=None)
 

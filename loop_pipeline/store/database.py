@@ -14,7 +14,7 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.binding import quote_identifier
 from clickhouse_connect.driver.exceptions import ClickHouseError
 from clickhouse_connect.driver.external import ExternalData
-from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random
+from tenacity import Retrying, retry, retry_if_exception_type, stop_after_delay, wait_random
 
 from loop_pipeline.errors import InvalidInput, Outage
 from loop_pipeline.settings import Settings
@@ -191,13 +191,10 @@ class Database:
     def _for_layout(self, sql: str) -> str:
         return sql
 
-    @retry(
-        retry=retry_if_exception_type(AwaitsQuorum),
-        wait=wait_random(0.01, 0.2),
-        stop=stop_after_delay(60),
-        reraise=True,
-    )
     def _call(self, action: Callable[[Client], T], restarts: int = 2, wait: int = _WAIT_SECONDS) -> T:
+        return _UNTIL_QUORUM.copy()(lambda: self._attempt(action, restarts, wait))
+
+    def _attempt(self, action: Callable[[Client], T], restarts: int, wait: int) -> T:
         try:
             client = self._clients[wait] = self._clients.get(wait) or self._connect(wait)
             return action(client)
@@ -206,7 +203,7 @@ class Database:
             connect.cache_clear()
             if not restarts or (self.url and len(self._servers) == 1):
                 raise self._unreachable() from error
-            return self._call(action, restarts - 1, wait)
+            return self._attempt(action, restarts - 1, wait)
         except ClickHouseError as error:
             if isinstance(refused := refusal(error), AwaitsQuorum) and not restarts:  # a stream cannot be sent again
                 raise QueryFailed(str(refused)) from None
@@ -243,6 +240,9 @@ class Database:
         )
 
 
+_UNTIL_QUORUM = Retrying(
+    retry=retry_if_exception_type(AwaitsQuorum), wait=wait_random(0.01, 0.2), stop=stop_after_delay(60), reraise=True
+)
 _SIZES = """
 SELECT (name, [total_rows, total_bytes, total_bytes_uncompressed, parts]) FROM system.tables
 WHERE database = currentDatabase() AND name IN {tables:Array(String)}

@@ -185,7 +185,7 @@ LIGHT_WORDS = """
     found find get gets got give gives given offer offers provide provides take takes made make makes done set happen
     happens occur occurs go goes come comes served reached reachable entitled eligible system policy currently typically
     usually generally simply all each every per once time number value via through within been existing initial
-    long many much often
+    long many much often use uses
 """
 SYNONYMS = """
     must need require necessary | change modify alter edit amend | delete remove erase | keep kept retain store

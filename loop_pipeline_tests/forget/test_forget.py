@@ -74,8 +74,10 @@ def test_forgetting_a_user_leaves_nothing_in_any_table_or_in_the_next_dataset(st
     assert files_holding(settings, *markers) == {"inbox", "datasets"}
     assert store.value("SELECT count() FROM rejected_input") == 1
     assert not [hit for hit in service.search("zebrafish archive").hits if "zebrafish" in hit.text]
-    shared = store.query("SELECT text, conversations FROM knowledge WHERE text LIKE '%5432%' AND owner = ''")
-    assert shared == [{"text": f"Q: {PORT}\nA: staging uses port 5432", "conversations": 3}]
+    shared = store.query("SELECT text, source_trace_ids FROM knowledge WHERE text LIKE '%5432%' AND owner = ''")
+    assert [(row["text"], len(row["source_trace_ids"])) for row in shared] == [
+        (f"Q: {PORT}\nA: staging uses port 5432", 3)
+    ]
 
     learn(store, theirs)
     ingest_file(store, settings, bad)
