@@ -41,8 +41,9 @@ def test_every_released_call_takes_its_arguments_and_gives_its_fields(store, ser
     for call, argument in re.findall(r"(?m)^Loop\.([\w.]+)\((?!self)(\w+)\)", "\n".join(names)):
         calls[call][argument] = given.get(argument, "" if call == "knowledge.add" else "1")
     need_more = {"__init__", "ask", "query", "wrap_openai", "knowledge.reject"}  # each has tests of its own
+    in_order = sorted(calls.keys() - need_more, key=lambda call: (call == "knowledge.retire", call))
     for loop in (Loop(), Loop(url=serve())):
-        results = {call: attrgetter(call)(loop)(**calls[call]) for call in sorted(calls.keys() - need_more, key=len)}
+        results = {call: attrgetter(call)(loop)(**calls[call]) for call in in_order}
         for result in (*results.values(), results["search"].hits[0]):
             fields = [name.partition(".")[2] for name in names if name.startswith(f"{type(result).__name__}.")]
             assert all(hasattr(result, field) for field in fields)

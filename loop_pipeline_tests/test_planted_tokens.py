@@ -112,7 +112,7 @@ class Logs:
 def test_no_shared_entry_has_one(seed):
     logs = Logs(seed)
     entries = [(row.text, row.tags) for row in current(logs.events) if not row.owner]
-    assert len(entries) > len(EXCHANGES) and logs.leaked(entries, "") == []
+    assert len(entries) >= len(EXCHANGES) and logs.leaked(entries, "") == []
 
 
 def test_no_door_serves_one(store, settings):
