@@ -45,6 +45,8 @@ def test_nothing_of_one_project_reaches_another_through_any_door(store, serve, b
     page.get_by_role("link", name="acme-jp").click()
     page.locator("#runs").click()
     page.locator("#runs td.text a").first.click()
+    page.get_by_role("textbox").fill("ana")
+    page.get_by_role("button", name="Start").click()
     page.get_by_text("You serve").first.wait_for(state="attached")
     page.goto("/projects/acme-jp/knowledge/new")
     page.get_by_label("Text").fill("Badges are blue.")
@@ -111,10 +113,10 @@ def test_a_project_does_not_pull_the_default_projects_langfuse(monkeypatch):
 def test_one_sensor_runs_the_projects_that_have_input_and_each_is_backfilled_alone(settings):
     defs, acme = project_definitions(), Loop(project="acme")
     job = defs.resolve_job_def("run_project")
-    with open_instance(settings) as instance, dg.partition_loading_context(dynamic_partitions_store=instance):
+    with open_instance(settings) as instance:
 
         def tick():
-            context = dg.build_sensor_context(instance=instance, definitions=defs)
+            context = dg.build_sensor_context(instance_ref=instance.get_ref(), definitions=defs)
             result = defs.resolve_sensor_def("projects_sensor").evaluate_tick(context)
             instance.add_dynamic_partitions("loop_projects", ["acme"])
             return result.run_requests
