@@ -92,9 +92,11 @@ def printable(text: str) -> str:
 
 
 def print_table(rows: Iterable[Mapping[str, Any]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for row in rows:
-        for name in () if table.columns else row:
-            table.add_column(name, overflow="fold")
-        table.add_row(*("" if value is None else printable(str(value)) for value in row.values()))
+    """Where the terminal is too narrow, the long columns wrap, and numbers stay whole."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    texts = [{name: "" if value is None else printable(str(value)) for name, value in row.items()} for row in rows]
+    for name in texts[0] if texts else ():
+        table.add_column(name, overflow="fold", no_wrap=all(len(row[name]) <= 10 for row in texts))
+    for row in texts:
+        table.add_row(*row.values())
     out.print(table if table.columns else "(no rows)")

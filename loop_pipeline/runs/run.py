@@ -214,7 +214,7 @@ class Run:
     @property
     def seconds(self) -> float | None:
         """From the first message or call to the last. None where the log gives them all one time."""
-        times = [event.timestamp for event in self.events if event.event_type != "feedback"]
+        times = [event.timestamp for event in self.events if event.event_type not in ("feedback", "retrieval")]
         return (times[-1] - times[0]).total_seconds() or None if times else None
 
     @cached_property

@@ -108,3 +108,7 @@ def test_a_person_who_answers_replies_with_code_is_still_the_user(answers):
 
 def test_a_label_on_every_message_of_a_user_is_no_frame():
     assert read(("user_input", "Ann: help"), *fenced("ls", "Ann: and then"), *fenced("pwd", "Ann: good")).calls == []
+
+
+def test_a_search_or_a_thumb_does_not_lengthen_a_run():
+    assert read(TASK, ("llm_response", "Done."), ("retrieval", "build"), ("feedback", "positive")).seconds == 1
