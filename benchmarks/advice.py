@@ -161,7 +161,7 @@ def measure_kinds() -> None:
         with learned(*(runs[start::loads] for start in range(loads))) as store:
             found = store.column("SELECT task_kind FROM runs ORDER BY trace_id")
         print(f"Kinds in {loads} loads: {len(set(found))}, AMI {adjusted_mutual_info_score(truth, found):.3f}")
-    vectors = TfidfVectorizer().fit_transform(map(request_of, runs)).toarray()
+    vectors = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(map(request_of, runs)).toarray()
     clusterings = (
         AgglomerativeClustering(None, metric="cosine", linkage="average", distance_threshold=d / 20)
         for d in range(10, 19)
