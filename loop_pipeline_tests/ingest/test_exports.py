@@ -136,6 +136,16 @@ def test_the_current_branch_is_the_conversation_and_its_sibling_a_regenerated_an
     assert [step.turned_down for step in run.steps] == [True, False, False]
 
 
+def test_an_export_with_no_title_and_roles_in_capitals_reads_the_same(load, store):
+    untitled = json.dumps([{key: value for key, value in CHATGPT.items() if key != "title"}])
+    load(untitled.replace('"role": "user"', '"role": " User"').replace('"role": "tool"', '"role": "TOOL"'), "a.json")
+    [run] = load_runs(store, ["c"])
+    assert (
+        said({name: getattr(e, name) for name in ("event_type", "tool_name", "content")} for e in run.events)
+        == REGENERATED
+    )
+
+
 def test_open_webuis_rating_and_usage_are_kept_and_a_circle_is_rejected():
     export = json.loads(json.dumps(OPEN_WEBUI))
     messages = export["chat"]["history"]["messages"]

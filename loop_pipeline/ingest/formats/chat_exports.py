@@ -10,7 +10,7 @@ from loop_pipeline.ingest.formats.conversations import TimedStep, event_rows, ti
 from loop_pipeline.ingest.formats.format import Format, Record
 from loop_pipeline.ingest.messages.content import text_of
 from loop_pipeline.ingest.messages.steps import LoggedStep
-from loop_pipeline.ingest.values import as_text, decoded, first, snake_keys, zoned_time
+from loop_pipeline.ingest.values import as_text, decoded, first, snake_case, snake_keys, zoned_time
 
 _MARKUP = re.compile(
     r'\ue200(?:entity\ue202\["[^"]*", ?"([^"]*)")?[^\ue201]*\ue201|【\d+(?::\d+)?†[^】]*】|[\ue203-\ue206]'
@@ -28,9 +28,8 @@ class _Node:
 
 
 def _node(parent_id: str | None, role: str, time: object, messages: list[Record]) -> _Node:
-    return _Node(
-        parent_id, role in ("user", "human"), zoned_time(time or None), [s.step for s in timed_steps(messages)]
-    )
+    steps = [each.step for each in timed_steps(messages)]
+    return _Node(parent_id, snake_case(role) in ("user", "human"), zoned_time(time or None), steps)
 
 
 def _tree_rows(record: Record, nodes: dict[str, _Node], current_id: str | None) -> list[Record]:
@@ -76,7 +75,7 @@ def _read_chatgpt(chat: Record) -> list[Record]:
     nodes = {}
     for key, node in chat["mapping"].items():
         message = node.get("message") or {}
-        role = message["author"]["role"] if message else ""
+        role = snake_case(message["author"]["role"]) if message else ""
         messages = _chatgpt_messages(role, message) if message else []
         nodes[key] = _node(node.get("parent"), role, message.get("create_time"), messages)
     about = {"id": first(chat, "conversation_id", "id"), "title": chat.get("title"), "created": chat.get("create_time")}
@@ -147,6 +146,10 @@ def _read_open_webui(raw: Record) -> list[Record]:
     return _tree_rows(about, nodes, chat["history"].get("currentId"))
 
 
-CHATGPT = Format("chatgpt", lambda record: isinstance(record.get("mapping"), dict) and "title" in record, _read_chatgpt)
+def _is_chatgpt(record: Record) -> bool:
+    return isinstance(record.get("mapping"), dict) and ("title" in record or "current_node" in record)
+
+
+CHATGPT = Format("chatgpt", _is_chatgpt, _read_chatgpt)
 CLAUDE_AI = Format("claude-ai", lambda record: {"uuid", "chat_messages"} <= record.keys(), _read_claude)
 OPEN_WEBUI = Format("open-webui", _is_open_webui, _read_open_webui)
