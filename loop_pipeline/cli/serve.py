@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
@@ -15,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from loop_pipeline.cli.app import app, connect, err, out
 from loop_pipeline.errors import InvalidInput
+from loop_pipeline.processes import repeating
 from loop_pipeline.settings import Settings
 from loop_pipeline.settings.ingest import local_user
 from loop_pipeline.settings.pipeline import DEFAULT_PROJECT
@@ -92,25 +92,18 @@ def _supervised(commands: dict[str, list[str]]) -> Iterator[None]:
     They share a process group with a shell, which kills the group once its pipe from us closes. A run that is cut off
     loses nothing, so a stop and a crash need only one way back. The engine has a session of its own, and lives on.
     """
-    ending = threading.Event()
     with subprocess.Popen(["sh", "-c", "read _; kill -KILL 0"], stdin=subprocess.PIPE, process_group=0) as keeper:
         start = partial(subprocess.Popen, stdin=subprocess.DEVNULL, process_group=keeper.pid)
         children = {name: start(command) for name, command in commands.items()}
 
         def restart() -> None:
-            while not ending.wait(RESTART_SECONDS):
-                for name, child in children.items():
-                    if child.poll() is not None:
-                        err.print(f"{name} ended with status {child.returncode}. Starting it again.")
-                        children[name] = start(commands[name])
+            for name, child in children.items():
+                if child.poll() is not None:
+                    err.print(f"{name} ended with status {child.returncode}. Starting it again.")
+                    children[name] = start(commands[name])
 
-        watcher = threading.Thread(target=restart, daemon=True)
-        watcher.start()
-        try:
+        with repeating(restart, RESTART_SECONDS):
             yield
-        finally:
-            ending.set()
-            watcher.join()
     for child in children.values():
         child.wait()
 

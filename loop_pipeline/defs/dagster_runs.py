@@ -2,7 +2,6 @@
 
 import os
 import socket
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ import dagster as dg
 from loop_pipeline.engine.days import days_of
 from loop_pipeline.engine.ledger import EPOCH
 from loop_pipeline.engine.stage import Days, Scope
-from loop_pipeline.processes import has_ended
+from loop_pipeline.processes import has_ended, repeating
 from loop_pipeline.store import Store
 
 MODE = "loop/mode"
@@ -83,23 +82,15 @@ def heartbeat(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
 
     Dagster's run monitoring asks the launcher, and the default one cannot tell: it leaves a dead run STARTED for ever.
     """
-    done = threading.Event()
 
     def beat() -> None:  # with the run's id, since a retry inherits the tags
         instance.add_run_tags(run_id, {HEARTBEAT: f"{run_id} {socket.gethostname()} {os.getpid()} {time.time():.0f}"})
 
-    def keep_beating() -> None:
-        while not done.wait(HEARTBEAT_SECONDS):
-            beat()
-
     beat()
-    thread = threading.Thread(target=keep_beating, daemon=True)
-    thread.start()
     try:
-        yield
+        with repeating(beat, HEARTBEAT_SECONDS):
+            yield
     finally:
-        done.set()
-        thread.join()
         # With a process for each step, this one may end while the run goes on.
         instance.add_run_tags(run_id, {HEARTBEAT: f"{run_id} {time.time():.0f}"})
 

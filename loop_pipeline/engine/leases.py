@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from loop_pipeline.engine.ledger import Unit
 from loop_pipeline.errors import Outage
-from loop_pipeline.processes import has_ended
+from loop_pipeline.processes import has_ended, repeating
 from loop_pipeline.store.client import Store
 
 LAPSE_SECONDS = 30
@@ -66,18 +66,16 @@ class Lease:
 
 @contextmanager
 def leased(store: Store, stage: str) -> Iterator[Lease]:
-    lease, done = Lease(store, stage), threading.Event()
+    lease = Lease(store, stage)
 
     def renew() -> None:
-        while not done.wait(LAPSE_SECONDS / 3):
-            with suppress(Outage):  # the work meets it too, and reports it
-                lease.hold()
+        with suppress(Outage):  # the work meets it too, and reports it
+            lease.hold()
 
-    threading.Thread(target=renew, daemon=True).start()
     try:
-        yield lease
+        with repeating(renew, LAPSE_SECONDS / 3):
+            yield lease
     finally:
-        done.set()
         with suppress(Outage):
             lease.hold([])
 

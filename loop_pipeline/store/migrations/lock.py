@@ -6,7 +6,6 @@ creates the next number.
 
 import os
 import socket
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +13,7 @@ from contextlib import contextmanager, suppress
 from clickhouse_connect.driver.binding import format_query_value
 
 from loop_pipeline.errors import Outage
-from loop_pipeline.processes import has_ended
+from loop_pipeline.processes import has_ended, repeating
 from loop_pipeline.store.connection import AlreadyExists
 from loop_pipeline.store.database import Database
 
@@ -29,20 +28,15 @@ WHERE database = currentDatabase() AND startsWith(name, 'migration_lock_') ORDER
 def migration_lock(store: Database) -> Iterator[None]:
     while not (name := _take(store)):
         time.sleep(0.1)
-    done = threading.Event()
 
     def renew() -> None:
-        while not done.wait(_LAPSE_SECONDS / 6):
-            with suppress(Outage):
-                store.execute(f"CREATE OR REPLACE {_view(name)}")
+        with suppress(Outage):
+            store.execute(f"CREATE OR REPLACE {_view(name)}")
 
-    thread = threading.Thread(target=renew, daemon=True)
-    thread.start()
     try:
-        yield
+        with repeating(renew, _LAPSE_SECONDS / 6):
+            yield
     finally:
-        done.set()
-        thread.join()
         for lock in store.query(_LOCKS):
             store.execute("DROP VIEW IF EXISTS {name:Identifier}", name=lock["name"])
 
