@@ -3,7 +3,6 @@
 import atexit
 import logging
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
@@ -98,8 +97,7 @@ class BackgroundLog:
         logger.warning("Dropped the latest calls of %d conversations (%s): %s", len(records), names, reason)
 
     def _at_exit(self) -> None:
-        deadline = time.monotonic() + EXIT_SECONDS
         with suppress(KeyboardInterrupt):
-            self.flush(deadline - time.monotonic())
+            self.flush(EXIT_SECONDS)
         if self._waiting and self._pid == os.getpid():
             self._drop(list(self._waiting.values()), "the program ended before the loop took them")

@@ -69,11 +69,12 @@ class Chooser:
             for changes, weight in self._votes[row].items():
                 votes[changes] += similarity[row] ** 3 * weight / max(sum(self._votes[row].values()), 1)
         near = [each for each in self._procedures if nearest[each.kind_id] >= _LEAST_SIMILARITY]
+        all_votes = sum(votes.values()) + _ABSTAINING
         choices = [
             Choice(
                 each,
                 nearest[each.kind_id],
-                votes[each.changes] / (sum(votes.values()) + _ABSTAINING),
+                votes[each.changes] / all_votes,
                 {text: float(similarity[self._rows[each.kind_id, text]]) for text in each.requests},
             )
             for each in sorted(near, key=lambda each: -nearest[each.kind_id])[:_MOST_CANDIDATES]

@@ -9,8 +9,9 @@ from loop_client.results.advice import Example, ExampleCall
 from loop_pipeline.advice.procedures import CleanRun, points_to_one
 from loop_pipeline.outcomes.kinds.model import TaskCall
 from loop_pipeline.outcomes.kinds.origins import fold
-from loop_pipeline.outcomes.kinds.words import ATOM, GAP, WORD, SharedWords, is_unspaced, join_gaps
+from loop_pipeline.outcomes.kinds.words import ATOM, WORD, SharedWords, is_unspaced, join_gaps
 from loop_pipeline.runs.values import fields
+from loop_pipeline.text.overlap import GAP
 from loop_pipeline.text.terms import terms
 
 _LONGEST_REQUEST, _MOST_INVENTED_WORDS = 300, 4

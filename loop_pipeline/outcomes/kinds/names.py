@@ -11,10 +11,11 @@ from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.outcomes.daily import daily_stage
 from loop_pipeline.outcomes.kinds.assignment import move_kind
 from loop_pipeline.outcomes.kinds.samples import Sample, samples_of
-from loop_pipeline.outcomes.kinds.words import GAP, WORD, SharedWords
+from loop_pipeline.outcomes.kinds.words import WORD, SharedWords
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.text.masking import mask
+from loop_pipeline.text.overlap import GAP
 from loop_pipeline.text.terms import terms
 
 _LONGEST_NAME, _LONGEST_GIVEN_NAME = 70, 200

@@ -11,9 +11,7 @@ from loop_pipeline.knowledge.visibility import count_users
 from loop_pipeline.outcomes.kinds.model import Task
 from loop_pipeline.outcomes.kinds.origins import fold
 from loop_pipeline.runs.values import fields
-
-GAP = "…"
-"""Stands for words that are left out."""
+from loop_pipeline.text.overlap import GAP
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\U00020000-\U0003134f"
 # A letter is whatever is no digit, space or common punctuation, so that no script or symbol passes unchecked.
