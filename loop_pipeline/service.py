@@ -24,7 +24,7 @@ from loop_pipeline.outcomes.comparison import compare
 from loop_pipeline.outcomes.lift import lift
 from loop_pipeline.outcomes.rates import outcomes
 from loop_pipeline.outcomes.totals import RunSelection
-from loop_pipeline.runs.events import OUTCOME
+from loop_pipeline.runs.outcomes import outcome_event
 from loop_pipeline.search.ranking.explanation import Explanation, explain
 from loop_pipeline.search.searcher import Searcher
 from loop_pipeline.search.vectors import embed_now
@@ -134,8 +134,7 @@ class Service:
     def outcome(self, trace_id: str, reward: float) -> Receipt:
         if not isinstance(reward, Real) or not math.isfinite(reward):
             raise InvalidInput("The reward must be a number, such as 1 for a success and 0 for a failure.")
-        event = {"event_type": "feedback", "content": OUTCOME, "metadata": {"reward": float(reward)}}
-        return self.log([event | {"trace_id": trace_id}])
+        return self.log([outcome_event(trace_id, reward)])
 
     def outcomes(self, by: Grouping = "task", since: When = None, until: When = None) -> list[GroupOutcomes]:
         return outcomes(self.store, by, RunSelection.of(since=since, until=until))

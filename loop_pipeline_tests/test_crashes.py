@@ -16,6 +16,7 @@ STEPS = {
     "events",
     "runs",
     "task_kinds",
+    "judged_outcomes",
     "procedures",
     "knowledge",
     "embeddings",

@@ -11,6 +11,7 @@ from loop_client.results.advice import Advice, Example, Procedure
 from loop_client.results.search import Hit
 from loop_pipeline.advice.centred_vectors import CentredVectors
 from loop_pipeline.advice.choice import Choice, Chooser
+from loop_pipeline.advice.entries import KIND_TAG, LESSON
 from loop_pipeline.advice.experience import Experience
 from loop_pipeline.advice.fixes import SAME_ERROR, best_fixes, error_similarity
 from loop_pipeline.advice.pitfalls import MOST_PITFALLS
@@ -36,8 +37,6 @@ from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import is_forgotten
 
 MAX_TOP_K, _MOST_LESSONS = 20, 3
-LESSON, KIND_TAG = "lesson", "kind:"
-"""An entry with the first tag, and the second before a kind's id, is a lesson for that kind."""
 _GUESS_PENALTY = 0.5
 
 _VERSION = "SELECT ((SELECT max(revision) FROM ledger WHERE stage = 'procedures'), (SELECT count() FROM forgotten))"
@@ -144,7 +143,9 @@ class Advisor:
         choices = loaded.chooser.rank(task) if loaded.chooser else []
         shown = [(each, run) for each in choices if (run := _best_run(each, experience, viewer))]
         kind_id = shown[0][0].procedure.kind_id if shown else loaded.chooser and loaded.chooser.nearest_kind(task)
-        advice.lessons = self._hits(LESSON, [KIND_TAG + kind_id], viewer)[:_MOST_LESSONS] if kind_id else []
+        hits = self._hits(LESSON, [KIND_TAG + kind_id], viewer) if kind_id else []
+        with_learned = bool(shown) and self._settings.advice_lessons  # they name changes, which must be asked for
+        advice.lessons = [hit for hit in hits if with_learned or hit.source_type != "procedure"][:_MOST_LESSONS]
         lessons = [hit.text for hit in advice.lessons]
         if not shown:
             return self._with_text(advice, [], lessons)
@@ -235,7 +236,8 @@ def _best_run(choice: Choice, experience: Experience, viewer: Viewer) -> CleanRu
 
 
 def _example_lines(procedure: LearnedProcedure, run: CleanRun, example: Example, say: Templates) -> list[str]:
+    heading = say.judged if example.judged else say.example if procedure.is_proven else say.unproven
     return [
-        (say.example if procedure.is_proven else say.unproven).format(example.request),
+        heading.format(example.request),
         *step_lines(procedure, run, example, say, say.invented if example.invented else say.own),
     ]

@@ -1,14 +1,16 @@
-"""The stage `procedures`, which writes procedures and their pitfalls as entries, for operators to read and curate.
+"""The stage `procedures`, which writes procedures, pitfalls and lessons as entries, for operators to read and curate.
 
 Each of these sums up many conversations, so each is claimed by a unit of its own, which has no events.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 from typing import Any
 
 from loop_pipeline.advice.experience import Experience
+from loop_pipeline.advice.lessons.rules import Lesson
 from loop_pipeline.advice.texts import pitfall_text, procedure_text, templates_for
 from loop_pipeline.engine.stage import Report, Stage
 from loop_pipeline.hashing import content_id
@@ -19,13 +21,15 @@ from loop_pipeline.outcomes.kinds.samples import Sample
 from loop_pipeline.outcomes.kinds.stages import stage_by_kind
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
-from loop_pipeline.store.forgotten import PLACEHOLDER, forgotten_among
+from loop_pipeline.store.forgotten import PLACEHOLDER, forgotten_among, is_forgotten
 from loop_pipeline.text.masking import mask
 
 VERSION = "2"
 """Raise it when procedures are learned or worded in another way, so that earlier work shows as stale."""
 LEARNED = "learned:"
 """Starts the id of such a unit."""
+LESSON, KIND_TAG = "lesson", "kind:"
+"""An entry with the first tag, and the second before a kind's id, is a lesson for that kind."""
 
 _LAST_FINISHED = "SELECT max(revision) FROM ledger WHERE stage = 'procedures' AND error = ''"
 # A run that died may have left what it claimed or took back unfolded, and to the next run that looks unchanged.
@@ -33,6 +37,11 @@ _CLAIMING = """
 SELECT unit_id, if(max(revision) >= {finished:DateTime64(6, 'UTC')}, groupUniqArrayArray(knowledge_ids), []) AS in_doubt
 FROM knowledge_units WHERE startsWith(unit_id, {prefix:String})
 GROUP BY unit_id HAVING notEmpty(argMax(knowledge_ids, revision)) OR notEmpty(in_doubt)
+"""
+_WORDINGS = f"""
+SELECT (knowledge_id, text) FROM lesson_wordings FINAL WHERE knowledge_id NOT IN (
+    SELECT knowledge_id FROM lesson_wordings FINAL ARRAY JOIN unit_ids AS id WHERE {is_forgotten("id", "unit")}
+)
 """
 
 
@@ -64,13 +73,39 @@ def write_entries(store: Store, revision: datetime) -> Report:
                 | {"pitfall_ids": [each.knowledge_id for each in warnings]}
                 | {"renewed_at": entry.renewed_at, "revision": revision}
             )
+    pitfalls, lessons = len(claims) - len(rows), list(_lessons(store, experience))
+    claims += [claim for claim, _ in lessons]
     erased = forgotten_among(store, {claim.knowledge_id for claim in claims}, "knowledge")
     _write(store, [claim for claim in claims if claim.knowledge_id not in erased], revision)
     kept = [row for row in rows if row["knowledge_id"] not in erased]
     store.insert(
         "procedure_rows", (row | {"pitfall_ids": [i for i in row["pitfall_ids"] if i not in erased]} for row in kept)
     )
-    return Report(Counter(procedures=len(rows), pitfalls=len(claims) - len(rows)))
+    store.insert(
+        "lesson_rows",
+        (
+            {"knowledge_id": claim.knowledge_id, "kind_id": each.kind_id, "renewed_at": claim.renewed_at}
+            | {"revision": revision, **each.counts}
+            for claim, each in lessons
+            if claim.knowledge_id not in erased
+        ),
+    )
+    return Report(Counter(procedures=len(rows), pitfalls=pitfalls, lessons=len(lessons)))
+
+
+def lesson_wordings(store: Store) -> dict[str, str]:
+    """By the id of each lesson that the LLM was asked about. Empty for those that it gave no text."""
+    return dict(store.column(_WORDINGS))
+
+
+def _lessons(store: Store, experience: Experience) -> Iterator[tuple[Claim, Lesson]]:
+    """Those that have a wording, and that the evidence bears out now."""
+    wordings, viewer = lesson_wordings(store), Viewer.of(store.settings)
+    for kind_id in experience.by_kind if wordings else ():
+        for lesson in experience.lessons(kind_id, viewer):
+            if text := wordings.get(lesson.knowledge_id):
+                tags, cited = [LESSON, KIND_TAG + kind_id], [*lesson.helped, *lesson.failed_without]
+                yield _claim(lesson.knowledge_id, text, tags, cited, Viewer(lesson.owner)), lesson
 
 
 def _claim(knowledge_id: str, text: str, tags: list[str], samples: list[Sample], viewer: Viewer) -> Claim:

@@ -7,6 +7,7 @@ from functools import cached_property
 from loop_client.results.advice import Example
 from loop_pipeline.advice.examples import own_example, shared_example
 from loop_pipeline.advice.fixes import Fix, fixes_by_tool
+from loop_pipeline.advice.lessons.rules import Lesson, lessons_in
 from loop_pipeline.advice.pitfalls import Pitfall, find_pitfalls
 from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure, procedures_of
 from loop_pipeline.hashing import content_id
@@ -65,15 +66,26 @@ class Experience:
 
     def example(self, run: CleanRun, viewer: Viewer) -> Example:
         if viewer.may_see(run.sample.owner):
-            return own_example(run)
-        in_kind = self._words_of(self.by_kind[run.sample.kind_id])
-        return shared_example(run, self._shared, lambda request: in_kind.shared_words(request, phrases=self._shared))
+            example = own_example(run)
+        else:
+            in_kind = self._words_of(self.by_kind[run.sample.kind_id])
+            example = shared_example(run, self._shared, lambda text: in_kind.shared_words(text, phrases=self._shared))
+        example.judged = run.sample.task.outcome_source == "judge"
+        return example
 
     def pitfalls(self, procedure: LearnedProcedure, viewer: Viewer) -> dict[str, Pitfall]:
         """By the id of each one's entry."""
-        is_own = all(viewer.may_see(sample.owner) for sample in self.by_kind[procedure.kind_id])
-        found = find_pitfalls(procedure, self._worked, self._all_words if is_own else self._shared)
+        found = find_pitfalls(procedure, self._worked, self.words_for(procedure.kind_id, viewer))
         return {content_id("pitfall", procedure.knowledge_id, each.tool, each.argument): each for each in found}
+
+    def lessons(self, kind_id: str, viewer: Viewer) -> list[Lesson]:
+        """They are the viewer's own if all the kind's runs are, and else for all users."""
+        words = self.words_for(kind_id, viewer)
+        return lessons_in(self.by_kind[kind_id], words, "" if words is self._shared else viewer.owner)
+
+    def words_for(self, kind_id: str, viewer: Viewer) -> SharedWords:
+        """What the viewer may be told of this kind's runs."""
+        return self._all_words if all(viewer.may_see(each.owner) for each in self.by_kind[kind_id]) else self._shared
 
     @cached_property
     def _shared(self) -> SharedWords:

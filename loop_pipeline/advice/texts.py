@@ -17,6 +17,7 @@ class Templates:
     when: str = "When: {}"
     source: str = "{} from {}"
     example: str = "A similar task, done right: {}"
+    judged: str = "A similar task, which a judge found done right: {}"
     unproven: str = "A similar task, whose outcome is not known: {}"
     invented: str = "These values are made up. Take yours from your own task and results."
     own: str = "These values are from that task. Take yours from your own task and results."
@@ -41,6 +42,7 @@ _IN_JAPANESE = Templates(
     when="使う場面: {}",
     source="{} は {} から",
     example="似た依頼で成功した例: {}",
+    judged="似た依頼で、自動判定が成功とした例: {}",
     unproven="似た依頼の例（成否は不明）: {}",
     invented="例の値は架空です。今回の依頼と結果にある値を使ってください。",
     own="例の値はその依頼のものです。今回の依頼と結果にある値を使ってください。",

@@ -20,7 +20,7 @@ NEWEST = 5_000
 _TRACES = """
 SELECT trace_id, argMax(task, revision) AS title, argMax(n_steps, revision) AS size, argMax(signals, revision) AS signs,
     argMax(queued_at, revision) AS place, sum(logged) AS n_logged,
-    max(found) AND ({signal:String} = '' OR has(signs, {signal:String})) AND $chosen AS wanted,
+    max(found) AND ({signal:String} IN ('', 'no_outcome') OR has(signs, {signal:String})) AND $chosen AS wanted,
     countIf(annotator != '' AND annotator = {annotator:String}) > 0 AS done,
     argMaxIf(n_edits, (queued_at, position), annotator = {annotator:String}) AS edits,
     uniqExactIf(annotator, annotator NOT IN ('', {annotator:String})) AS others
@@ -57,14 +57,21 @@ WHERE is_current AND outcome = 'failure' AND trace_id IN (SELECT trace_id FROM (
 _BY_CAUSE = """
 SELECT trace_id, alike FROM system.one ARRAY JOIN {failed:Array(String)} AS trace_id, {sizes:Array(UInt64)} AS alike
 """
+# The label of a run teaches the judge most where it is least sure, or has no verdict.
+_DOUBTS = """
+SELECT trace_id, toFloat32(1 - abs(2 * score - 1) * 0.99) AS doubt FROM verdict_rows FINAL
+WHERE known = 'unknown' AND trace_id IN (SELECT trace_id FROM ($traces))
+"""
+_NO_OUTCOME = "trace_id IN (SELECT trace_id FROM run_outcomes FINAL WHERE is_current AND outcome = 'unknown')"
 _PAGE = """
-SELECT trace_id, title AS task, size AS n_steps, signs AS signals, done, edits AS n_edits, others, alike AS helps
-FROM ($traces) AS traces LEFT JOIN ($alike) AS failed USING trace_id
+SELECT trace_id, title AS task, size AS n_steps, signs AS signals, done, edits AS n_edits, others, alike AS helps,
+    doubt
+FROM ($traces) AS traces LEFT JOIN ($alike) AS failed USING trace_id LEFT JOIN ($doubts) AS judged USING trace_id
 WHERE wanted AND ({status:String} = 'all' OR done = ({status:String} = 'done'))
-ORDER BY helps * (others = 0) DESC,
+ORDER BY {by_doubt:Bool} * doubt DESC, helps * (others = 0) DESC,
     4 * has(signs, 'negative') + 3 * has(signs, 'regenerated') + 2 * has(signs, 'reward_0')
         + has(signs, 'tool_error') DESC,
-    others, place DESC, trace_id
+    others, doubt DESC, place DESC, trace_id
 LIMIT {size:UInt32} OFFSET {offset:UInt64}
 """
 
@@ -72,7 +79,7 @@ LIMIT {size:UInt32} OFFSET {offset:UInt64}
 class QueueFilters(BaseModel):
     annotator: str = Field("", max_length=200)
     status: Literal["todo", "done", "all"] = "todo"
-    signal: Literal["", "negative", "regenerated", "tool_error", "reward_0"] = ""
+    signal: Literal["", "negative", "regenerated", "tool_error", "reward_0", "no_outcome"] = ""
     kind: str = ""
     cause: str = ""
     """The description of one of the kind's groups of failures."""
@@ -93,6 +100,8 @@ class QueueItem(BaseModel):
     """How many other annotators have corrected it."""
     helps: int
     """How many failed runs are of its kind or, where a kind is chosen, fail in its way."""
+    doubt: float
+    """Of a run with no outcome, how unsure the judge is, up to 1. Else 0."""
 
 
 class Queue(BaseModel):
@@ -112,21 +121,21 @@ def read_queue(store: Store, filters: QueueFilters, groups: Mapping[str, list[st
     words = _folded(filters.text).split()
     sizes = {each: len(ids) for cause, ids in (groups or {}).items() if filters.cause in ("", cause) for each in ids}
     chosen = "has({failed:Array(String)}, trace_id)" if filters.cause else _OF_A_KIND if filters.kind else "1"
-    traces = compose(_TRACES, found=_FOUND if words else "1", chosen=chosen)
+    by_doubt = filters.signal == "no_outcome"
+    traces = compose(_TRACES, found=_FOUND if words else "1", chosen=f"{chosen} AND {_NO_OUTCOME if by_doubt else 1}")
     alike = _BY_CAUSE if filters.kind else compose(_BY_KIND, traces=traces)
     params = filters.model_dump() | {"words": words, "id": filters.text.strip()}
-    params |= {"failed": list(sizes), "sizes": list(sizes.values())}
+    params |= {"failed": list(sizes), "sizes": list(sizes.values()), "by_doubt": by_doubt}
     params["newest"] = 2**40 if filters.history else NEWEST
     total, n_done, looked_at = store.query(compose(_PROGRESS, traces=traces), **params)[0].values()
     listed = {"all": total, "done": n_done, "todo": total - n_done}[filters.status]
     page = min(filters.page, max(listed - 1, 0) // PAGE_SIZE)
+    listing = compose(_PAGE, traces=traces, alike=alike, doubts=compose(_DOUBTS, traces=traces))
     return Queue(
         total=total,
         n_done=n_done,
         newest=NEWEST if looked_at == params["newest"] else None,
-        items=store.rows(
-            QueueItem, compose(_PAGE, traces=traces, alike=alike), **params, size=PAGE_SIZE, offset=page * PAGE_SIZE
-        ),
+        items=store.rows(QueueItem, listing, **params, size=PAGE_SIZE, offset=page * PAGE_SIZE),
         page=page,
         more=listed > (page + 1) * PAGE_SIZE,
     )

@@ -58,7 +58,10 @@ def lift(since: Since = None, until: Until = None, as_json: JsonFlag = False) ->
 
 
 def print_outcomes(by: str, rows: "list[GroupOutcomes]") -> None:
-    print_table(_row(by, row) for row in rows)
+    """Without the columns that no row has, which leaves room for the names."""
+    cells = [_row(by, row) for row in rows]
+    filled = {name for row in cells for name, value in row.items() if value} | {"success"}
+    print_table({name: value for name, value in row.items() if name in filled} for row in cells)
 
 
 def _row(by: str, row: "GroupOutcomes") -> dict[str, Any]:
@@ -66,14 +69,19 @@ def _row(by: str, row: "GroupOutcomes") -> dict[str, Any]:
     return {
         by: row.name or "(none)",
         "runs": f"{row.runs:,}",
-        "success": row.interval and f"{row.success_rate:.0%} ({row.interval[0]:.0%}-{row.interval[1]:.0%})",
-        "unknown": f"{row.unknown:,}",
+        "success": _rate(row.success_rate, row.interval),
+        "unknown": f"{row.unknown:,}" if row.unknown else None,
+        "with verdicts": _rate(row.judged_rate, row.judged_interval),
         "steps": f"{row.mean_steps:.1f}",
         "errors": f"{row.mean_errors:.1f}",
         "tokens": None if row.input_tokens is None else f"{row.input_tokens + (row.output_tokens or 0):,}",
         "cost": None if row.cost is None else f"{row.cost:,.2f}{partly}",
         "seconds": None if row.mean_seconds is None else f"{row.mean_seconds:,.1f}",
     }
+
+
+def _rate(rate: float | None, interval: tuple[float, float] | None) -> str | None:
+    return interval and f"{rate:.0%} ({100 * interval[0]:.0f}-{100 * interval[1]:.0f})"
 
 
 def print_comparison(found: "OutcomeComparison", title: str) -> None:

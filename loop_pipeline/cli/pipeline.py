@@ -126,13 +126,26 @@ def backfill(
     last: Annotated[datetime, typer.Option("--to", help="The last day, included.", **_DATE)],
     force: Annotated[bool, typer.Option("--force", help="Redo finished work too.")] = False,
     workers: Annotated[int, typer.Option(min=1, max=64, help="Processes that share the work.")] = 1,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Only say what it would send to the LLM.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Materialize a range of days: what is pending, stale or set aside there."""
     from loop_pipeline.defs import launch
+    from loop_pipeline.models.chat.budget import spent_today
 
-    show_progress()
-    _print_runs(launch.backfill(Settings(), first.date(), last.date(), force, workers), as_json)
+    settings = Settings()
+    tokens = launch.estimate_backfill(settings, first.date(), last.date(), force)
+    left = max(settings.llm_daily_tokens - spent_today(connect(settings)), 0)
+    if estimate and as_json:
+        return print_json({"prompt_tokens": tokens, "left_today": left})
+    if tokens or estimate:
+        parts = ", ".join(f"{asset} {count:,}" for asset, count in tokens.items()) or "no LLM is set"
+        said = f"Prompts will take up to about {sum(tokens.values()):,} tokens ({parts}). Left for today: {left:,}."
+        (out if estimate else err).print(said)
+    if not estimate:
+        show_progress()
+        _print_runs(launch.backfill(settings, first.date(), last.date(), force, workers), as_json)
+    return None
 
 
 def _print_runs(outcomes: list["LaunchedRun"], as_json: bool) -> None:

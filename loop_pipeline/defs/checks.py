@@ -67,7 +67,7 @@ def nothing_set_aside(asset: AssetState) -> dg.AssetCheckResult:
 
 
 def nothing_stale(asset: AssetState) -> dg.AssetCheckResult:
-    """Nothing was made by other rules, or another prompt or model. A backfill redoes what was."""
+    """Nothing was made by other rules, another prompt or model, or over the LLM's budget. A backfill redoes it."""
     return verdict(not asset.health.stale, _unfinished(asset, "error = ''"), WARN, stale=asset.health.stale)
 
 

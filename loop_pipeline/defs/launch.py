@@ -19,10 +19,10 @@ from filelock import FileLock
 from loop_pipeline.defs import dagster_runs
 from loop_pipeline.defs.location import build_definitions, build_graph, stages_by_asset
 from loop_pipeline.defs.resources import StoreResource
-from loop_pipeline.engine.days import MIN_GAP_DAYS, partition_of, ranges, today
-from loop_pipeline.engine.health import backlog
+from loop_pipeline.engine.days import MIN_GAP_DAYS, days_of, partition_of, ranges, today
+from loop_pipeline.engine.health import backlog, llm_tokens
 from loop_pipeline.engine.ledger import input_days
-from loop_pipeline.engine.stage import Days
+from loop_pipeline.engine.stage import Days, Scope
 from loop_pipeline.errors import InvalidInput, LoopError
 from loop_pipeline.ingest.live.intake import flush_outbox
 from loop_pipeline.settings import Settings
@@ -92,8 +92,16 @@ def run_pending(
     return launch.outcomes
 
 
-def backfill(settings: Settings, first: date, last: date, force: bool = False, workers: int = 1) -> list[LaunchedRun]:
-    """Each worker goes through the whole range, in a process of its own. They divide the work batch by batch."""
+def estimate_backfill(settings: Settings, first: date, last: date, force: bool = False) -> dict[str, int]:
+    """By asset that uses the LLM: a high estimate of the tokens that its prompts would take."""
+    _check_range(settings, first, last)
+    store = open_store(settings)
+    scope = Scope(days_of(settings, Days(first, last)), backfill_started_at=store.now(), force=force)
+    assets = {name: stages for name, stages in stages_by_asset(store).items() if any(s.llm_tokens for s in stages)}
+    return {name: sum(llm_tokens(store, stage, scope) for stage in stages) for name, stages in assets.items()}
+
+
+def _check_range(settings: Settings, first: date, last: date) -> None:
     if first > last:
         raise InvalidInput(f"--from {first} is after --to {last}.")
     if first < settings.partitions_start:
@@ -102,6 +110,11 @@ def backfill(settings: Settings, first: date, last: date, force: bool = False, w
         )
     if last > today():
         raise InvalidInput(f"--to {last} is in the future. The last partition is {today()} (UTC).")
+
+
+def backfill(settings: Settings, first: date, last: date, force: bool = False, workers: int = 1) -> list[LaunchedRun]:
+    """Each worker goes through the whole range, in a process of its own. They divide the work batch by batch."""
+    _check_range(settings, first, last)
     flush_outbox(store := open_store(settings))
     tags = {dagster_runs.BACKFILL: uuid4().hex[:8], dagster_runs.BACKFILL_DAYS: f"{settings.project}/{first}/{last}"}
     work = partial(_backfill_runs, settings, _with_input(store, Days(first, last)), force, tags)

@@ -46,7 +46,7 @@ class EmbedderResource(dg.ConfigurableResource[Any]):
 
 
 class ChatResource(dg.ConfigurableResource[Any]):
-    """The LLM that extracts knowledge."""
+    """The LLM that extracts knowledge, writes lessons and may judge runs."""
 
     ollama_model: str | None = Field(default=None, description="As LOOP_OLLAMA_MODEL.")
     openai_model: str | None = Field(default=None, description="As LOOP_OPENAI_MODEL.")

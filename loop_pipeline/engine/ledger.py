@@ -119,7 +119,7 @@ class Scan:
 
     def __init__(self, store: Store, stage: Stage, scope: Scope, since: datetime) -> None:
         started = scope.backfill_started_at
-        self._store, self._pending = store, compose(_PENDING, source=stage.source)
+        self._store, self._order, self._pending = store, stage.order, compose(_PENDING, source=stage.source)
         # FINAL would merge all that new rows may replace, and a candidate too many does no harm.
         all_versions = re.sub(r"\bFINAL\b", "", stage.source)
         self._candidates = compose(_CANDIDATES, source=all_versions, wanted=_IN_DAYS if started else _ARRIVED)
@@ -155,12 +155,16 @@ class Scan:
 
     def pending(self) -> Iterator[list[Unit]]:
         """The scope's units that have work to do, range by range."""
-        return ([Unit(**row) for row in rows] for rows in self._by_range(_UNITS) if rows)
+        return (self._in_order(rows) for rows in self._by_range(_UNITS) if rows)
 
     def still_pending(self, units: list[Unit]) -> list[Unit]:
         given = {unit.unit_id.encode().hex() for unit in units}
         params = self._params | {"since": EPOCH, "given": given}
-        return self._store.rows(Unit, compose(_UNITS, pending=self._pending), **params) if units else []
+        return self._in_order(self._store.query(compose(_UNITS, pending=self._pending), **params)) if units else []
+
+    def _in_order(self, rows: list[dict[str, Any]]) -> list[Unit]:
+        units = {row["unit_id"]: Unit(**row) for row in rows}
+        return [units[unit_id] for unit_id in (self._order(set(units)) if self._order and units else units)]
 
     def _by_range(self, sql: str) -> Iterator[list[dict[str, Any]]]:
         for ids in _ranges(self._store, self._candidates, self._params):

@@ -19,6 +19,8 @@ from loop_pipeline.store.fence import fenced
 
 LIVE = Scope()
 WAIT_SECONDS = 0.5
+OVER_BUDGET = "over budget"
+"""The recipe of a unit that the LLM's budget had no room for."""
 logger = logging.getLogger(__name__)
 
 
@@ -115,5 +117,8 @@ def _attempt(store: Store, stage: Stage, units: list[Unit], scope: Scope, tries:
         logger.warning("%s: set a unit aside (%s). See `loop status`.\n%s", stage.name, type(error).__name__, frames)
         ledger.record(store, stage, units, revision, f"{type(error).__name__}: {error}")
         return Report(Counter(set_aside=1))
-    ledger.record(store, stage, units, revision)
+    over = [unit for unit in units if unit.unit_id in report.over_budget]
+    ledger.record(store, replace(stage, recipe=OVER_BUDGET), over, revision)
+    ledger.record(store, stage, (unit for unit in units if unit.unit_id not in report.over_budget), revision)
+    report.counts.update({"llm_over_budget": len(over)} if over else {})
     return replace(report, counts=Counter({f"{stage.name}_units": len(units), **report.counts}))

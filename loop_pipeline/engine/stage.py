@@ -25,6 +25,8 @@ class Report:
 
     counts: Counter[str] = field(default_factory=Counter)
     preview: list[dict[str, Any]] = field(default_factory=list)
+    over_budget: set[str] = field(default_factory=set)
+    """Units of a batch that went without the LLM. They are stale, so a backfill takes them up again."""
 
     def add(self, other: "Report") -> None:
         self.counts.update(other.counts)
@@ -59,6 +61,10 @@ class Stage:
     """The input is another stage's output, which a run takes up whatever day it belongs to."""
     params: Mapping[str, Any] = field(default_factory=dict)
     """Bound parameters of `source`."""
+    order: Callable[[set[str]], list[str]] | None = None
+    """Sorts pending units by priority. Without it they go by their ids."""
+    llm_tokens: Callable[[set[str]], int] | None = None
+    """Estimates what some units would take of the LLM's budget."""
 
     @property
     def tables(self) -> list[str]:

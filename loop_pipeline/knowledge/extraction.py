@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from loop_pipeline.knowledge.claims import Claim
+from loop_pipeline.knowledge.claims import PROPOSED, UNSHARED, Claim
 from loop_pipeline.knowledge.conversation import Conversation, TurnInContext
 from loop_pipeline.knowledge.retrieved import retrieved_ids
 from loop_pipeline.knowledge.sharing.claims import held_claim, private_claim
@@ -55,8 +55,8 @@ def extract_claims(
             else:
                 own = private_claim(statement, turn.owner, turn)
                 own.stance = "rejected" if _is_rejected(statement, turn) else "supports"
-                is_evidence = provenance.is_evidence(statement, turn)
-                taught += [own, held_claim(own, statement, turn, turn.witness)] if is_evidence else [own]
+                hold = UNSHARED if provenance.is_evidence(statement, turn) else PROPOSED * statement.is_general
+                taught += [own, held_claim(own, statement, turn, turn.witness, hold)] if hold else [own]
         claims += corrected + taught + ([] if requests.withholds(turn) else corrections.read_comments(turn, taught))
     return claims
 

@@ -2,7 +2,7 @@
 
 from loop_client.results.search import Memory
 from loop_pipeline.errors import InvalidInput
-from loop_pipeline.knowledge.sources.users import QUESTION, QUOTED, REMARK, self_descriptions
+from loop_pipeline.knowledge.sources.users import DISTILLED, QUESTION, QUOTED, REMARK, self_descriptions
 from loop_pipeline.knowledge.visibility import UNNAMED
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
@@ -46,5 +46,5 @@ def _is_incidental(memory: Memory) -> bool:
 
 
 def _shortened(memory: Memory) -> Memory:
-    told = self_descriptions(memory.text) if memory.source_type == "user_fact" else []
+    told = self_descriptions(memory.text) if memory.source_type == "user_fact" and DISTILLED not in memory.tags else []
     return memory.model_copy(update={"text": dialogue.join(told)}) if told else memory

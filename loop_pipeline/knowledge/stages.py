@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from loop_pipeline.engine.ledger import EPOCH
 from loop_pipeline.engine.stage import Batch, Report, Stage
@@ -12,7 +13,7 @@ from loop_pipeline.knowledge.conversation import Conversation
 from loop_pipeline.knowledge.curation.decisions import DECISIONS
 from loop_pipeline.knowledge.entries.update import update_entries
 from loop_pipeline.knowledge.extraction import extract_claims
-from loop_pipeline.knowledge.llm.extractor import llm_extractor
+from loop_pipeline.knowledge.llm.extractor import LLMExtractor, Work, llm_extractor
 from loop_pipeline.knowledge.retrieved import read_retrieved
 from loop_pipeline.knowledge.sharing.evidence import remembered
 from loop_pipeline.knowledge.sharing.wordings import Wording
@@ -20,8 +21,9 @@ from loop_pipeline.knowledge.similarity import Similarity
 from loop_pipeline.knowledge.sources import answers, tools, users
 from loop_pipeline.knowledge.sources.annotations import annotation_claims
 from loop_pipeline.knowledge.sources.documents import document_claims
-from loop_pipeline.knowledge.statements import Extractor, Statement
+from loop_pipeline.knowledge.statements import Extraction, Statement
 from loop_pipeline.models.chat.base import Chat
+from loop_pipeline.models.chat.budget import by_failures
 from loop_pipeline.models.embedding.embedder import Embedder, get_embedder
 from loop_pipeline.runs.corrections import newest_corrections
 from loop_pipeline.runs.masked import mask_trace, masker_for
@@ -32,8 +34,7 @@ from loop_pipeline.store import Store
 
 Source = Callable[[Conversation], Iterable[Statement]]
 
-SOURCES: list[Source] = [users.statements]
-SOURCES_WITHOUT_LLM: list[Source] = [tools.statements, answers.statements]
+SOURCES: list[Source] = [tools.statements, answers.statements]
 """Where an LLM is set, it does the work of these."""
 EXTRACTIVE, RULES_VERSION = "extractive", "3"
 """Raise the version when a change to a source or to masking should show earlier work as stale."""
@@ -56,13 +57,16 @@ def stages(store: Store, settings: Settings, chat: Chat | None = None, embedder:
         settings.agreeing_users,
         settings.success_reward,
     )
+    reader = _Reader(store, settings, llm, similarity)
     return [
         Stage(
             "knowledge_claims",
             " UNION ALL ".join([ARRIVALS, CORRECTIONS, _RETRACTIONS]),
-            _Reader(store, settings, llm, similarity).make_claims,
+            reader.make_claims,
             recipe=f"{method}/{RULES_VERSION}/{content_id(rules)[:8]}",
             batch_size=20 if llm else 2_000,
+            order=partial(by_failures, store) if llm else None,
+            llm_tokens=reader.llm_tokens if llm else None,
         ),
         # The call that logs a decision applies it. This finishes one that was cut short, and renews what is pinned.
         Stage(
@@ -79,11 +83,11 @@ def stages(store: Store, settings: Settings, chat: Chat | None = None, embedder:
 class _Reader:
     store: Store
     settings: Settings
-    llm: Extractor | None
+    llm: LLMExtractor | None
     similarity: Similarity
 
     def make_claims(self, batch: Batch) -> Report:
-        store, counts = self.store, Counter[str]()
+        store, report = self.store, Report()
         stored = {run.unit_id: run for run in load_runs(store, batch.unit_ids)}
         earlier, corrected = read_claims(store, batch.unit_ids), newest_corrections(store, batch.unit_ids)
         retracted = set(store.column(_RETRACTED, units=set(earlier))) if earlier else set()
@@ -91,7 +95,8 @@ class _Reader:
         stored |= {unit_id: Run.of(unit_id, []) for unit_id in (corrected.keys() | earlier.keys()) - stored.keys()}
         maskers = {unit_id: masker_for(run) for unit_id, run in stored.items()}
         runs = {unit_id: mask_trace(run, maskers[unit_id]) for unit_id, run in stored.items()}
-        learned = self._learn([run for run in runs.values() if not run.is_document], counts)
+        in_order = by_failures(store, set(runs)) if self.llm else runs
+        learned = self._learn([runs[each] for each in in_order if not runs[each].is_document], report)
 
         units = []
         for unit_id, run in runs.items():
@@ -109,34 +114,45 @@ class _Reader:
             arrivals = [event.ingested_at for event in run.events] + [each.corrected_at for each in saved]
             kept_from = max([*arrivals, before.kept_from])
             units.append(replace(before, claims=merge(claims), user_ids=sorted(user_ids - {""}), kept_from=kept_from))
-        counts += update_entries(store, write_claims(store, units, batch.revision), self.settings).counts
-        counts["claims"] += sum(len(unit.claims) for unit in units)
-        return Report(counts)
+        report.counts += update_entries(store, write_claims(store, units, batch.revision), self.settings).counts
+        report.counts["claims"] += sum(len(unit.claims) for unit in units)
+        return report
 
-    def _learn(self, runs: list[Run], counts: Counter[str]) -> dict[str, tuple[Conversation, list[Claim]]]:
+    def llm_tokens(self, unit_ids: set[str]) -> int:
+        runs = [mask_trace(run, masker_for(run)) for run in load_runs(self.store, unit_ids) if not run.is_document]
+        return self.llm.tokens_needed(_llm_work(self._conversations(runs))) if self.llm else 0
+
+    def _conversations(self, runs: list[Run]) -> list[Conversation]:
         known = read_retrieved(self.store, runs)
-        conversations = [Conversation(run, known, self.settings) for run in runs]
+        return [Conversation(run, known, self.settings) for run in runs]
+
+    def _learn(self, runs: list[Run], report: Report) -> dict[str, tuple[Conversation, list[Claim]]]:
+        conversations, counts = self._conversations(runs), report.counts
         said, learned = remembered(self.store, conversations), {}
-        for conversation, statements in zip(conversations, self._statements(conversations, counts), strict=True):
-            statements += [statement for source in SOURCES for statement in source(conversation)]
+        extractions = self.llm.extract(_llm_work(conversations)) if self.llm else [Extraction() for _ in runs]
+        for conversation, extraction in zip(conversations, extractions, strict=True):
+            counts.update(extraction.counts)
+            report.over_budget.update([conversation.run.unit_id] if extraction.is_over_budget else [])
+            llm = None if extraction.is_over_budget else self.llm
+            found = extraction.statements if llm else _without_llm(conversation, counts)
+            statements = users.with_distilled(list(users.statements(conversation)), found)
             claims = extract_claims(conversation, statements, said, self.similarity, counts)
             for claim in claims:
-                llm = self.llm if claim.source_type != "user_fact" else None
-                claim.model, claim.prompt_hash = (llm.model, llm.prompt_hash) if llm else (EXTRACTIVE, RULES_VERSION)
+                writer = llm if claim.source_type != "user_fact" or users.DISTILLED in claim.tags else None
+                claim.model = writer.model if writer else EXTRACTIVE
+                claim.prompt_hash = writer.prompt_hash if writer else RULES_VERSION
             learned[conversation.run.unit_id] = conversation, claims
         return learned
 
-    def _statements(self, conversations: list[Conversation], counts: Counter[str]) -> Iterable[list[Statement]]:
-        if self.llm:
-            work = [(each.run, [turn.turn for turn in each.turns if turn.worth_a_call]) for each in conversations]
-            for extraction in self.llm.extract(work):
-                counts.update(extraction.counts)
-                yield extraction.statements
-            return
-        for conversation in conversations:
-            events = (event for event in conversation.run.events if event.event_type in _LONGEST)
-            counts["too_long_to_keep_whole"] += sum(len(each.content) > _LONGEST[each.event_type] for each in events)
-            yield [statement for source in SOURCES_WITHOUT_LLM for statement in source(conversation)]
+
+def _llm_work(conversations: list[Conversation]) -> Work:
+    return [(each.run, [turn.turn for turn in each.turns if turn.worth_a_call]) for each in conversations]
+
+
+def _without_llm(conversation: Conversation, counts: Counter[str]) -> list[Statement]:
+    events = (event for event in conversation.run.events if event.event_type in _LONGEST)
+    counts["too_long_to_keep_whole"] += sum(len(each.content) > _LONGEST[each.event_type] for each in events)
+    return [statement for source in SOURCES for statement in source(conversation)]
 
 
 def _kept(before: UnitClaims, readable: set[str], retracted: set[tuple[str, str]]) -> list[Claim]:

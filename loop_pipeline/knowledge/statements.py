@@ -2,12 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal
 
 from loop_pipeline.hashing import content_id
 from loop_pipeline.runs.events import Event
-from loop_pipeline.runs.run import Run
-from loop_pipeline.runs.turns import Turn
 from loop_pipeline.text.comparison import statement_key
 
 SourceType = Literal["conversation", "tool_output", "user_feedback", "user_fact", "document", "forget_request"]
@@ -26,26 +24,15 @@ class Statement:
     """What was asked, where `text` is an answer that needs it."""
     about: str = ""
     """Names the call that gave it. What a later call of that name gives takes its place."""
+    is_general: bool = False
+    """An LLM takes it to hold for all users. That only proposes it to an operator."""
 
 
 @dataclass
 class Extraction:
     statements: list[Statement] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-
-
-class Extractor(Protocol):
-    """A model that words the statements."""
-
-    @property
-    def model(self) -> str: ...
-
-    @property
-    def prompt_hash(self) -> str: ...
-
-    def extract(self, work: list[tuple[Run, list[Turn]]]) -> list[Extraction]:
-        """One extraction for each masked conversation, from the given turns of it."""
-        ...
+    is_over_budget: bool = False
 
 
 def entry_id(owner: str, text: str, question: str) -> str:

@@ -10,6 +10,7 @@ from loop_pipeline.store.tables.procedures import RUN_OUTCOMES
 
 SUMS = """
 SELECT day, task_kind, model, agent_version, segment, advice_arm, outcome, toDate(ingested_at) AS ingested_on,
+    sumForEach([band = 1, band = 2, band = 3, band = 4]) AS band_counts,
     count() AS run_count, sum(steps) AS step_sum, sum(pow(steps, 2)) AS step_squares, sum(errors) AS error_sum,
     count(seconds) AS timed_runs, sum(seconds) AS second_sum, sum(input_tokens) AS input_sum,
     sum(output_tokens) AS output_sum, count(cost) AS costed_runs, sum(ifNull(cost, 0)) AS cost_sum,
@@ -31,15 +32,17 @@ _INPUT = """
 SELECT trace_id AS unit_id, cityHash64(revision) AS item, toDate(started_at) AS day, stored_at FROM run_rows FINAL
 UNION ALL
 SELECT unit_id, cityHash64(kind_id, is_member, revision), toDate(occurred_at), stored_at FROM kind_members FINAL
+UNION ALL SELECT trace_id, toUInt64(band), toDate(started_at), stored_at FROM verdict_rows FINAL
 """
 _RUNS = """
 SELECT toDate(started_at) AS day, trace_id, true AS is_current, started_at, task_kind, model, agent_version, segment,
-    advice_arm, outcome, steps, errors, input_tokens, output_tokens, cached_tokens, cost, seconds, ingested_at
+    advice_arm, outcome, band, steps, errors, input_tokens, output_tokens, cached_tokens, cost, seconds, ingested_at
 FROM run_rows FINAL
 LEFT JOIN (
     SELECT unit_id AS trace_id, toString(argMax(kind_id, revision)) AS task_kind FROM kind_members FINAL
     WHERE is_member AND number = 0 AND unit_id IN units GROUP BY unit_id
 ) AS kinds USING trace_id
+LEFT JOIN (SELECT trace_id, band FROM verdict_rows FINAL WHERE trace_id IN units) AS verdicts USING trace_id
 WHERE trace_id IN units
 """
 _STORED = "SELECT day, trace_id, max(ingested_at) AS ingested_at FROM run_outcomes WHERE trace_id IN units GROUP BY ALL"

@@ -5,6 +5,7 @@ from typing import get_args
 from loop_client.results.outcomes import Grouping, GroupOutcomes
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.outcomes.intervals import wilson
+from loop_pipeline.outcomes.judge.verdicts import Confusion
 from loop_pipeline.outcomes.totals import RunSelection, RunTotals, read_totals
 from loop_pipeline.store import Store
 
@@ -29,6 +30,11 @@ def outcomes(store: Store, by: Grouping | None, selection: RunSelection) -> list
     return [_outcomes(each, names) for each in totals]
 
 
+def judge_agreement(store: Store, selection: RunSelection) -> Confusion | None:
+    """None until the judge has been checked on some of these runs."""
+    return next((each.confusion for each in read_totals(store, selection) if each.confusion.checked), None)
+
+
 def checked(by: str) -> str:
     if by not in get_args(Grouping):
         raise InvalidInput(f"Runs cannot be grouped by {by!r}. Use one of {', '.join(get_args(Grouping))}.")
@@ -42,6 +48,7 @@ def kind_names(store: Store) -> dict[str, str]:
 
 def _outcomes(totals: RunTotals, names: dict[str, str]) -> GroupOutcomes:
     (group,), known = totals.key, totals.successes + totals.failures
+    corrected = totals.confusion.corrected_rate(totals.judged_unknown)
     return GroupOutcomes(
         group=group,
         name=names.get(group, group),
@@ -51,6 +58,9 @@ def _outcomes(totals: RunTotals, names: dict[str, str]) -> GroupOutcomes:
         unknown=totals.runs - known,
         success_rate=totals.successes / known if known else None,
         interval=wilson(totals.successes, known) if known else None,
+        judged=sum(totals.judged_unknown),
+        judged_rate=corrected and corrected[0],
+        judged_interval=corrected and corrected[1],
         mean_steps=totals.total_steps / totals.runs,
         mean_errors=totals.mean_errors,
         mean_seconds=totals.mean_seconds,

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 
 from loop_pipeline.errors import InvalidInput, explain
 from loop_pipeline.outcomes.daily import SUMS
+from loop_pipeline.outcomes.judge.verdicts import BANDS, Confusion
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 
@@ -39,16 +40,31 @@ SELECT [$keys] AS key, sum(run_count) AS runs, sumIf(run_count, outcome = 'succe
     if(priced > 0, sum(cost_sum + arrayDotProduct(p, token_sums)), NULL) AS total_cost,
     sum(cost_squares + arrayDotProduct(arrayFlatten(arrayMap(a -> arrayMap(b -> a * b, p), p)), token_products))
         AS squared_cost,
-    min(earliest) AS first_at
+    min(earliest) AS first_at, sumForEachIf(band_counts, outcome = 'success') AS judged_successes,
+    sumForEachIf(band_counts, outcome = 'failure') AS judged_failures,
+    sumForEachIf(band_counts, outcome = 'unknown') AS judged_unknown
 FROM ($sums) GROUP BY key
 """
 _LISTED = f"""
 WITH {_PRICES}, least(ifNull(cached_tokens, 0), input_tokens) AS cached,
     (input_tokens - cached) * prices[1] + cached * prices[2] + output_tokens * prices[3] AS priced
-SELECT trace_id, started_at, task_kind, model, agent_version, outcome, steps, errors, seconds,
+SELECT trace_id, started_at, task_kind, model, agent_version, outcome, band, steps, errors, seconds,
     ifNull(cost, if(empty(prices), NULL, priced)) AS run_cost
 FROM run_outcomes FINAL WHERE is_current AND day IN {{days:Array(Date)}} AND $conditions
 ORDER BY started_at DESC, trace_id LIMIT {{limit:UInt32}} OFFSET {{offset:UInt64}}
+"""
+_LABELLED = """
+SELECT (trace_id, toBool(outcome = 'success')) FROM run_outcomes FINAL
+WHERE is_current AND outcome != 'unknown' AND task_kind != '' AND day IN (
+    SELECT day FROM (
+        SELECT day, sum(sum(run_count)) OVER (ORDER BY day DESC) - sum(run_count) AS later FROM daily_outcomes
+        WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)
+            AND outcome != 'unknown' AND task_kind != ''
+        GROUP BY day
+    )
+    WHERE later < {most:UInt32}
+)
+ORDER BY started_at DESC, cityHash64(trace_id) LIMIT {most:UInt32}
 """
 
 
@@ -116,6 +132,14 @@ class RunTotals:
     total_cost: float | None
     squared_cost: float | None
     first_at: datetime
+    judged_successes: list[int]
+    judged_failures: list[int]
+    judged_unknown: list[int]
+    """By the band of the verdict. Empty where no run has that outcome."""
+
+    @property
+    def confusion(self) -> Confusion:
+        return Confusion(*(counts or [0] * len(BANDS) for counts in (self.judged_successes, self.judged_failures)))
 
     @property
     def moments(self) -> dict[str, Moments]:
@@ -144,6 +168,11 @@ def list_runs(store: Store, selection: RunSelection, limit: int, offset: int = 0
         later += totals.runs
     conditions, params = _selected(store, selection, "started_at")
     return store.query(compose(_LISTED, conditions=conditions), days=days, limit=limit, offset=offset, **params)
+
+
+def latest_labelled(store: Store, most: int) -> dict[str, bool]:
+    """Whether each of the latest runs with a task and a known outcome succeeded."""
+    return dict(store.column(_LABELLED, most=most))
 
 
 def _selected(store: Store, selection: RunSelection, started: str) -> tuple[str, dict[str, Any]]:

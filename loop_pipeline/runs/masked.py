@@ -10,9 +10,9 @@ from loop_pipeline.text.masking import Masker
 _KEPT = ("tool_call_id", "is_error", "reward", "retrieved_ids", "task_id", "utc_offset")
 
 
-def masker_for(trace: Run) -> Masker:
-    """Placeholders have no numbers here, so that one fact from two conversations is one text."""
-    masker = Masker(numbered=False)
+def masker_for(trace: Run, *, numbered: bool = False) -> Masker:
+    """By default placeholders have no numbers, so that one fact from two conversations is one text."""
+    masker = Masker(numbered=numbered)
     for event in trace.events:
         if event.event_type in ("tool_call", "tool_result"):
             masker.learn(event.content)

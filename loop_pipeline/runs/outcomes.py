@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from loop_pipeline.runs.events import Event
+from loop_pipeline.runs.events import OUTCOME, Event
 from loop_pipeline.runs.turns import Turn
 from loop_pipeline.settings import Settings
 
@@ -54,3 +54,7 @@ def outcome_of(reward: float | None, signs: Sequence[OutcomeSignal], success_rew
 
 def is_advice(event: Event) -> bool:
     return event.event_type == "retrieval" and event.metadata.get("mode") == ADVICE
+
+
+def outcome_event(trace_id: str, reward: float) -> dict[str, object]:
+    return {"trace_id": trace_id, "event_type": "feedback", "content": OUTCOME, "metadata": {"reward": float(reward)}}

@@ -33,9 +33,7 @@ class ModelSettings(BaseModel):
         None, description="Its key. Unset: `OPENAI_API_KEY`, unless `embedding_base_url` names another endpoint."
     )
     embedding_timeout_seconds: float = Field(60, gt=0, description="How long one call to a hosted model may take.")
-    ollama_model: str | None = Field(
-        None, description="The Ollama model for extraction and answers, at `OLLAMA_HOST`. Unset: no LLM."
-    )
+    ollama_model: str | None = Field(None, description="The LLM, as an Ollama model at `OLLAMA_HOST`. Unset: no LLM.")
     openai_model: str | None = Field(None, description="The same, for a model behind an OpenAI-compatible endpoint.")
     openai_base_url: str | None = Field(
         None, description="That endpoint, such as `http://host:8000/v1`. Unset: `OPENAI_BASE_URL`, or else OpenAI."
@@ -43,7 +41,10 @@ class ModelSettings(BaseModel):
     openai_api_key: SecretStr | None = Field(
         None, description="Its key. Unset: `OPENAI_API_KEY`, unless `openai_base_url` names another endpoint."
     )
-    llm_concurrency: int = Field(2, ge=1, le=256, description="Extraction calls in flight at once.")
+    llm_daily_tokens: int = Field(
+        5_000_000, ge=0, description="The most that extraction, the judge and lessons may take in a UTC day, together."
+    )
+    llm_concurrency: int = Field(2, ge=1, le=256, description="The pipeline's calls in flight at once.")
     llm_timeout_seconds: float = Field(300, gt=0, description="How long one call may take.")
     llm_context_tokens: int = Field(8192, ge=1, description="The context window: a prompt and its reply together.")
     llm_reply_tokens: int = Field(2048, ge=1, description="The part of it kept for the reply, thinking included.")
@@ -58,6 +59,12 @@ class ModelSettings(BaseModel):
         """All that decides how a hosted embedding model is reached."""
         own = self.embedding_base_url, self.embedding_api_key, self.embedding_timeout_seconds
         return *own, self.openai_base_url, self.openai_api_key, *map(os.environ.get, _PROVIDERS_VARIABLES)
+
+    @property
+    def llm_address(self) -> str:
+        if self.ollama_model:
+            return os.environ.get("OLLAMA_HOST", "")
+        return self.openai_base_url or os.environ.get("OPENAI_BASE_URL", "")
 
     @model_validator(mode="after")
     def _one_llm_with_room(self) -> Self:

@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
+from loop_client.results.search import Receipt
 from loop_pipeline.annotation.call_checks import call_faults, new_step_faults
 from loop_pipeline.annotation.catalog import find_trajectories, keep_opened, opened
 from loop_pipeline.annotation.corrections import add_corrections, saved_by
@@ -16,13 +17,16 @@ from loop_pipeline.annotation.scheme import Scheme, load_scheme
 from loop_pipeline.annotation.submissions import Annotator, Submission, check, tidy_name
 from loop_pipeline.datasets.preview import preview_edits
 from loop_pipeline.hashing import content_id
+from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.outcomes.failures import failure_groups
 from loop_pipeline.outcomes.peers import closest_success, tools_in_use
 from loop_pipeline.outcomes.rates import outcomes
 from loop_pipeline.outcomes.totals import RunSelection
 from loop_pipeline.runs.call_text import as_text, tool_definitions
 from loop_pipeline.runs.corrections import Correction, NewStep, SavedCorrection
+from loop_pipeline.runs.outcomes import outcome_event
 from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.runs.trajectory import FINAL_ANSWER, Trajectory
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
@@ -30,6 +34,7 @@ from loop_pipeline.web.pages import templates
 
 # The page shows these keys of a step in ways of their own.
 _CONTEXT = {"type", "parallel", "regenerated", "is_error", "user_reply", "system"}
+_VERDICT = "SELECT outcome, reason FROM judged_outcomes WHERE trace_id = {id:String}"
 
 
 class OpenRequest(BaseModel):
@@ -37,6 +42,11 @@ class OpenRequest(BaseModel):
     annotator: Annotator
     version: str | None = None
     """That of a draft. Without one, an annotator sees the text that they corrected before, or else the newest."""
+
+
+class OutcomeRequest(BaseModel):
+    trace_id: str
+    succeeded: bool
 
 
 class SaveRequest(Submission):
@@ -90,6 +100,8 @@ def router(store: Store, settings: Settings) -> APIRouter:
             "trace": _trace_view(trajectory, scheme),
             "tools": [tool["function"] for tool in tool_definitions(tools, trajectory.calls)],
             "success": success and _success_view(success),
+            "has_outcome": not any(run.outcome.succeeded is None for run in load_runs(store, [trajectory.id])),
+            "verdict": next(iter(store.query(_VERDICT, id=trajectory.id)), None),
             "newest_version": newest.version,
             "saved": saved and _saved_view(saved.correction, saved.submission_id),
             "scheme": scheme.model_dump(),
@@ -97,6 +109,12 @@ def router(store: Store, settings: Settings) -> APIRouter:
             "arranges_steps": scheme.arranges_steps,
             "categories": settings.editor_error_categories,
         }
+
+    @routes.post("/api/outcome")
+    def record_outcome(request: OutcomeRequest) -> Receipt:
+        line = settings.success_reward
+        reward = max(line, 1) if request.succeeded else 0 if line > 0 else line - 1
+        return log_events(store, settings, [outcome_event(_newest(store, request.trace_id).id, reward)])
 
     @routes.post("/api/saved")
     def newest_saved(request: OpenRequest) -> dict[str, Any]:

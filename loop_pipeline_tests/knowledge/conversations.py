@@ -16,7 +16,8 @@ from loop_pipeline.knowledge.entries.groups import group_claims
 from loop_pipeline.knowledge.entries.status import entry_rows
 from loop_pipeline.knowledge.extraction import extract_claims
 from loop_pipeline.knowledge.similarity import Similarity
-from loop_pipeline.knowledge.stages import SOURCES, SOURCES_WITHOUT_LLM, stages
+from loop_pipeline.knowledge.sources import users
+from loop_pipeline.knowledge.stages import SOURCES, stages
 from loop_pipeline.models.embedding.embedder import get_embedder
 from loop_pipeline.runs.events import Event
 from loop_pipeline.runs.masked import mask_trace, masker_for
@@ -102,7 +103,7 @@ def claims_of(events, settings=DEFAULTS):
     for trace_id, own in groupby(events, itemgetter("trace_id")):
         run = Run.of(trace_id, [Event(**blank | event, ingested_at=ARRIVED) for event in own])
         conversation = Conversation(mask_trace(run, masker_for(run)), {}, settings)
-        statements = [statement for source in SOURCES_WITHOUT_LLM + SOURCES for statement in source(conversation)]
+        statements = [statement for source in [*SOURCES, users.statements] for statement in source(conversation)]
         made += merge(extract_claims(conversation, statements, {}, SIMILARITY, Counter()))
     return made
 

@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 
 import pytest
 
+from loop_pipeline import Loop
 from loop_pipeline.engine import ledger
 from loop_pipeline.engine.runner import LIVE, run_stage
 from loop_pipeline.engine.stage import Report, Scope
 from loop_pipeline.errors import Outage
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.knowledge.stages import stages
+from loop_pipeline_tests.outcomes.runs import conversation
 
 FACT = "The staging database listens on port 6432."
 FOUND = json.dumps({"statements": [{"text": FACT, "kind": "pattern", "sources": [2], "tags": ["staging"]}]})
@@ -69,3 +71,33 @@ def test_an_outage_sets_nothing_aside_and_keeps_the_checkpoint(store, use_llm, s
     script.replies = [FOUND]
     run(store, use_llm("ollama", script.url))
     assert store.column("SELECT text FROM knowledge WHERE source_type != 'user_fact'") == [FACT]
+
+
+def finding(text, kind, *sources):
+    return {"text": text, "kind": kind, "sources": sources, "tags": []}
+
+
+def test_the_short_list_has_what_the_llm_distilled_from_the_users_own_words(store, use_llm, script):
+    said = "Long story, but after the move I am vegan these days, so what should I cook?"
+    replies = [finding("The user is vegan.", "about_user", 1), finding("The user likes lentil soup.", "about_user", 2)]
+    script.replies = [json.dumps({"statements": replies})]
+    for user_id, text in ("ann", said), ("bob", f"Translate this:\n> {said}"):
+        messages = [{"role": "user", "content": text}, {"role": "assistant", "content": "Users like lentil soup."}]
+        Loop().log([{"id": user_id, "user_id": user_id, "messages": messages}])
+    run(store, use_llm("ollama", script.url))
+    assert [[each.text for each in Loop().memories(user)] for user in ("ann", "bob")] == [["The user is vegan."], []]
+    assert store.value("SELECT count() FROM knowledge WHERE owner = 'ann' AND text = {said:String}", said=said) == 1
+
+
+def test_a_general_fact_from_a_private_tool_reaches_others_only_when_approved(store, use_llm, script):
+    def found():
+        return [hit.text for hit in Loop().search("parcel returns accepted", user_id="eve", mode="keyword").hits]
+
+    text = "Parcel returns are accepted for 30 days."
+    script.replies = [json.dumps({"statements": [finding(text, "general_fact", 3)]})]
+    Loop().log([conversation(("get_policy", {}, text), user_id=f"u{n}") for n in range(3)])
+    run(store, use_llm("ollama", script.url))
+    [item] = Loop().knowledge.review().items
+    assert (item.kind, item.entry.text, item.users, found()) == ("proposal", text, 3, [])
+    Loop().knowledge.approve(item.entry.knowledge_id)
+    assert found() == [text]

@@ -7,6 +7,7 @@ VIEWS = {
     # A kind's id depends on which of its runs came first.
     "runs": "SELECT * EXCEPT (started_at, seconds, task_kind) FROM runs",
     "task_kinds": "SELECT name, tasks FROM task_kinds",
+    "judged_outcomes": "SELECT trace_id, outcome, score, counts FROM judged_outcomes",
     "outcomes": "SELECT outcome, task_kind = '', sum(run_count), sum(step_sum) FROM daily_outcomes FINAL "
     "WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day) AND run_count GROUP BY ALL",
     "knowledge_history": "SELECT * EXCEPT (renewed_at, created_at, updated_at) FROM knowledge_history",

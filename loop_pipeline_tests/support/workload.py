@@ -44,11 +44,24 @@ def runs_of_a_task(at):
         yield {**trace, "event_type": "llm_response", "content": "It is revoked.", "metadata": {"reward": reward}}
 
 
+def runs_to_judge(at):
+    """Enough known outcomes for the judge, and two runs without one."""
+    for n in range(48):
+        call = {"name": "restart_node", "arguments": json.dumps({"mode": ["hard", "soft"][n % 2]})}
+        messages = [
+            {"role": "user", "content": "Restart it"},
+            {"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": call}]},
+        ]
+        reward = {"reward": n % 2} if n > 1 else {}
+        yield {"id": f"judged-{n}", "user_id": f"user-{n}", "timestamp": at.isoformat(), "messages": messages, **reward}
+
+
 def fill_inbox(settings, start, searched_at, found=()):
     settings.inbox.mkdir(parents=True, exist_ok=True)
     events = [
         *dated_events(start),
         *runs_of_a_task(start),
+        *runs_to_judge(start),
         *(
             json.loads(line) | {"timestamp": start.isoformat()}
             for line in (SAMPLE / "users.jsonl").read_bytes().splitlines()

@@ -20,6 +20,7 @@ class Example(BaseModel):
     request: str
     calls: list[ExampleCall]
     invented: bool = Field(description="Whether it is another user's run, whose private values were replaced.")
+    judged: bool = Field(False, description="Whether only the judge's verdict says that it succeeded.")
 
     @property
     def tools(self) -> list[str]:

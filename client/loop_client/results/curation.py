@@ -36,7 +36,7 @@ class Decision(BaseModel):
 
 
 class ReviewItem(BaseModel):
-    kind: Literal["correction", "instruction", "unshared", "contradiction"]
+    kind: Literal["correction", "instruction", "unshared", "proposal", "contradiction"]
     entry: Entry = Field(description="Its id is the one to approve or reject.")
     others: list[Entry] = Field(description="What it would replace, or what it contradicts.")
     users: int = Field(description="How many known users are behind it.")

@@ -18,6 +18,9 @@ class GroupOutcomes(BaseModel):
     unknown: int
     success_rate: float | None = Field(description="Of the runs whose outcome is known. Null if there are none.")
     interval: tuple[float, float] | None = Field(description="Of the success rate, at 95%.")
+    judged: int = Field(description="How many of the unknown ones have a verdict of the judge.")
+    judged_rate: float | None = Field(description="With those too, corrected for the judge's errors in this group.")
+    judged_interval: tuple[float, float] | None = Field(description="Null, like the rate, under 10 known outcomes.")
     mean_steps: float
     mean_errors: float
     mean_seconds: float | None

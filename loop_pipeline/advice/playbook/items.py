@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from loop_pipeline.advice.advisor import KIND_TAG, LESSON
+from loop_pipeline.advice.entries import KIND_TAG, LESSON
 from loop_pipeline.advice.experience import Experience
 from loop_pipeline.advice.texts import procedure_text, step_lines, templates_for
 from loop_pipeline.hashing import content_id
@@ -17,7 +17,7 @@ _ENTRIES = f"""
 SELECT knowledge_id, text, tags, source_trace_ids FROM knowledge_entries FINAL
 WHERE status = 'current' AND {VISIBLE} AND knowledge_id IN (
     SELECT knowledge_id FROM knowledge_entries WHERE hasAny(tags, ['procedure', 'pitfall', '{LESSON}'])
-)
+) AND ({{with_learned:Bool}} OR source_type != 'procedure' OR NOT has(tags, '{LESSON}'))
 ORDER BY conversations DESC, knowledge_id
 """
 
@@ -40,7 +40,8 @@ class PlaybookItem:
 def current_items(store: Store) -> Iterator[PlaybookItem]:
     """The commonest kind first. It holds only what an agent that names no user may see."""
     viewer = Viewer.of(store.settings)
-    if not (entries := {row["knowledge_id"]: row for row in store.query(_ENTRIES, **viewer.params)}):
+    rows = store.query(_ENTRIES, **viewer.params, with_learned=store.settings.advice_lessons)
+    if not (entries := {row["knowledge_id"]: row for row in rows}):
         return
     experience, now = Experience.load(store), store.now()
     for kind in list_kinds(store):

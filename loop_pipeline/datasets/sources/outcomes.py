@@ -13,6 +13,7 @@ from loop_pipeline.runs.commands import commands_in
 from loop_pipeline.runs.run import Run
 from loop_pipeline.runs.steps import Step
 from loop_pipeline.runs.stored import CORRECTIONS, TRACES, load_runs
+from loop_pipeline.runs.verdicts import COUNTED, counted_verdicts
 from loop_pipeline.store import Store
 
 _CHECK = re.compile(r"(?i)test|spec\b|repro|check|lint|verif|mypy|\btsc\b")
@@ -74,9 +75,12 @@ def _last_command(call: ToolCall) -> str:
 
 
 def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
+    verdicts = counted_verdicts(store, trace_ids)
     for run in load_runs(store, trace_ids, imported=True):
         part = Part.of(run.trajectory, "outcomes")
-        if run.outcome.succeeded:
+        if is_judged := run.outcome.succeeded is None and verdicts.get(run.unit_id):
+            part.lineage["outcome_source"] = "judge"
+        if run.outcome.succeeded or is_judged:
             examples, skips = good_examples(run)
             lines = ExampleRows(examples, run.trajectory)
             part.examples = {"sft": lines.supervised()}
@@ -84,4 +88,4 @@ def _find(store: Store, trace_ids: set[str]) -> Iterator[PartRow]:
         yield PartRow.of(run, part)
 
 
-SOURCE = Source("outcomes", "outcomes", ("sft",), f"{TRACES} UNION ALL {CORRECTIONS}", _find)
+SOURCE = Source("outcomes", "outcomes", ("sft",), f"{TRACES} UNION ALL {CORRECTIONS} UNION ALL {COUNTED}", _find)

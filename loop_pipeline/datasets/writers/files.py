@@ -69,6 +69,7 @@ class _Files:
     def add(self, planned: PlannedPart) -> None:
         part, settings = planned.part, self.settings
         origin, trace_id = part.lineage["origin"], part.lineage["trace_id"]
+        is_judged = part.lineage.get("outcome_source") == "judge"
         point = planned.task / 2**TASK_BITS if self.splits_by_task else part.task_point
         split = "validation" if point < settings.datasets_validation_share else "train"
         lines: dict[str, list[int]] = {}
@@ -95,7 +96,7 @@ class _Files:
                 skipped.append("too_long")
             else:
                 self.counts.examples[origin] += 1
-                example |= {"trace_id": trace_id, "origin": origin}
+                example |= {"trace_id": trace_id, "origin": "judged_outcomes" if is_judged else origin}
                 for folder in (folder for folder, formats in WRITERS.items() if kind in formats):
                     write(f"{folder}/{kind}_{split}.jsonl", WRITERS[folder][kind](example))
         task = {"task": f"{planned.task:012x}"} if self.splits_by_task else {}

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 import dagster as dg
 
 from loop_pipeline.advice.entries import procedure_stages
+from loop_pipeline.advice.lessons.stages import lesson_stages
 from loop_pipeline.advice.playbook.versions import active_version, write_version
 from loop_pipeline.defs.assets.logs import correction_log, events
-from loop_pipeline.defs.assets.runs import runs, task_kinds
+from loop_pipeline.defs.assets.runs import judged_outcomes, runs, task_kinds
 from loop_pipeline.defs.checks import WARN, AssetState, nothing_stale, verdict
 from loop_pipeline.defs.incremental import DAILY, Result, Work
 from loop_pipeline.defs.metadata import OutputTable, log_work
@@ -21,32 +22,40 @@ from loop_pipeline.store.sql import with_literals
 
 _ENTRY_DAYS = "SELECT toDate(created_at) AS day FROM knowledge"
 _PROCEDURE_DAYS = f"{_ENTRY_DAYS} WHERE knowledge_id IN (SELECT knowledge_id FROM procedures)"
+_LESSON_DAYS = "SELECT toDate(updated_at) AS day FROM lessons"
 _TOPIC_DAYS = f"{_ENTRY_DAYS} WHERE knowledge_id IN (SELECT knowledge_id FROM knowledge_topics)"
 _VECTOR_DAYS = "SELECT toDate(created_at) AS day FROM embeddings JOIN knowledge USING knowledge_id"
 _LEAKED = "SELECT knowledge_id, text, tags FROM knowledge_history WHERE knowledge_id IN {ids:Array(String)}"
 WORK = {
     "procedures": Work(procedure_stages, OutputTable("procedures", _PROCEDURE_DAYS)),
+    "lessons": Work(lesson_stages, OutputTable("lessons", _LESSON_DAYS), uses_chat=True),
     "knowledge": Work(extraction.stages, OutputTable("knowledge", _ENTRY_DAYS), uses_chat=True),
     "embeddings": Work(embedding_stages, OutputTable("embeddings", _VECTOR_DAYS)),
     "topics": Work(topic_stages, OutputTable("topics", _TOPIC_DAYS)),
 }
 
 
-@dg.asset(group_name="retrieval", deps=[task_kinds], partitions_def=DAILY, kinds={"clickhouse"})
+@dg.asset(group_name="retrieval", deps=[task_kinds, judged_outcomes], partitions_def=DAILY, kinds={"clickhouse"})
 def procedures(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     """One row per way of doing a kind of task: the tools that successful runs called, and how often that worked."""
     return WORK["procedures"].materialize(context, loop)
 
 
+@dg.asset(group_name="retrieval", deps=[procedures], partitions_def=DAILY, kinds={"clickhouse"})
+def lessons(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
+    """One row per lesson that the LLM drew from a kind's failed and successful runs. Without an LLM there are none."""
+    return WORK["lessons"].materialize(context, loop)
+
+
 @dg.asset(
-    group_name="retrieval", deps=[runs, events, correction_log, procedures], partitions_def=DAILY, kinds={"clickhouse"}
+    group_name="retrieval", deps=[runs, events, correction_log, lessons], partitions_def=DAILY, kinds={"clickhouse"}
 )
 def knowledge(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     """One row per distinct, masked fact, with the events that it came from. Searchable by keyword at once."""
     return WORK["knowledge"].materialize(context, loop)
 
 
-@dg.asset(group_name="retrieval", deps=[knowledge, procedures], partitions_def=DAILY, kinds={"clickhouse"})
+@dg.asset(group_name="retrieval", deps=[knowledge, procedures, lessons], partitions_def=DAILY, kinds={"clickhouse"})
 def embeddings(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     """One vector per knowledge entry and model."""
     return WORK["embeddings"].materialize(context, loop)
@@ -58,7 +67,7 @@ def topics(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     return WORK["topics"].materialize(context, loop)
 
 
-@dg.asset(group_name="retrieval", deps=[procedures, knowledge], kinds={"clickhouse"})
+@dg.asset(group_name="retrieval", deps=[procedures, lessons, knowledge], kinds={"clickhouse"})
 def playbook(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     """One row per version of the shared procedures and lessons as one text. Materializing adds one if they changed."""
     with loop.open(context) as store:
@@ -86,6 +95,7 @@ def all_knowledge_embedded(embeddings: AssetState) -> dg.AssetCheckResult:
 
 CHECKS = {
     "procedures": [nothing_stale],
+    "lessons": [nothing_stale],
     "knowledge": [nothing_stale, no_personal_data],
     "embeddings": [nothing_stale, all_knowledge_embedded],
 }

@@ -9,7 +9,7 @@ from loop_pipeline.datasets.stages import dataset_stages
 from loop_pipeline.datasets.training.tuned_model import tune_model
 from loop_pipeline.datasets.versions import LATEST, Destination
 from loop_pipeline.defs.assets.logs import correction_log, events
-from loop_pipeline.defs.assets.runs import runs
+from loop_pipeline.defs.assets.runs import judged_outcomes, runs
 from loop_pipeline.defs.checks import WORK_CHECKS
 from loop_pipeline.defs.incremental import DAILY, Result, Work, run_stages
 from loop_pipeline.defs.metadata import ROW_COUNT, OutputTable, as_table
@@ -47,7 +47,7 @@ def corrected_trajectories(context: dg.AssetExecutionContext, loop: LoopResource
         dg.AssetSpec(
             f"{kind}_dataset",
             description=description,
-            deps=[corrected_trajectories, correction_log, runs, events],
+            deps=[corrected_trajectories, correction_log, runs, judged_outcomes, events],
             kinds={"json"},
             skippable=True,
         )

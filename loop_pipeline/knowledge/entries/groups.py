@@ -4,7 +4,16 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from loop_pipeline.engine.ledger import EPOCH
-from loop_pipeline.knowledge.claims import ANNOTATOR, STANCES, UNCONFIRMED, UNREVIEWED, UNSHARED, Claim, combined
+from loop_pipeline.knowledge.claims import (
+    ANNOTATOR,
+    PROPOSED,
+    STANCES,
+    UNCONFIRMED,
+    UNREVIEWED,
+    UNSHARED,
+    Claim,
+    combined,
+)
 from loop_pipeline.knowledge.curation.decisions import Ruling
 from loop_pipeline.knowledge.sharing.agreement import agreed_text, group_agreeing
 from loop_pipeline.knowledge.sharing.facts import Evidence, Fact, agreed_at, find_facts
@@ -89,7 +98,7 @@ def group_claims(claims: dict[str, list[Claim]], rulings: dict[str, Ruling], set
     groups += [_of_corrections(each, rulings, settings.agreeing_users) for each in group_agreeing(corrections)]
     grouped = {known for group in groups for known in group.ids}
     for known in sorted(made.keys() - grouped):
-        held_as = {"": "", UNCONFIRMED: "correction"}.get(made[known].hold, "unshared")
+        held_as = {"": "", UNCONFIRMED: "correction", PROPOSED: "proposal"}.get(made[known].hold, "unshared")
         groups.append(ClaimGroup(made[known], rulings.get(known, Ruling()), held_as=held_as))
     for group in groups:
         _apply_ruling(group)

@@ -42,7 +42,8 @@ def _evidence(line: Line) -> str:
     """An event that gives orders to a model is evidence of nothing: whatever it says may be planted."""
     if _ORDERS_THE_MODEL.search(_fold(_unescaped(line.event.content))):
         return ""
-    return _fold(f"{line.event.tool_name} {_unescaped(line.text)}")
+    speaker = "user ユーザー" if line.event.event_type == "user_input" else line.event.tool_name
+    return _fold(f"{speaker} {_unescaped(line.text)}")
 
 
 def _unescaped(text: str) -> str:

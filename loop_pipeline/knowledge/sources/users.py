@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 
 from loop_pipeline.knowledge.conversation import Conversation
@@ -15,6 +16,8 @@ from loop_pipeline.text.overlap import terms_of
 
 QUESTION, QUOTED, REMARK = "question", "quoted", "remark"
 """The tags of a message that only asks, of pasted text or role-play, and of one that tells nothing of the user."""
+DISTILLED = "distilled"
+"""The tag of what an LLM wrote of the user."""
 LONGEST_MESSAGE = 20_000
 """In characters. Of a longer one, the start and the end are kept: a pasted file has the user's words around it."""
 
@@ -30,6 +33,22 @@ def statements(conversation: Conversation) -> Iterator[Statement]:
             in_a_role = (in_a_role or bool(wording.ROLE_PLAY.search(text))) and not wording.ROLE_ENDS.search(text)
             if _has_content(text):
                 yield Statement(text, "user_fact", turn.turn.turn_id, [message], _tags(text, in_a_role))
+
+
+def with_distilled(messages: list[Statement], found: list[Statement]) -> list[Statement]:
+    """What an LLM distilled from a message takes its place in the short list. Quoted messages give nothing."""
+    own = {each.sources[0].event_id for each in messages if QUOTED not in each.tags}
+    distilled = [each for each in found if each.source_type == "user_fact" and each.sources[0].event_id in own]
+    texts = {each.sources[0].event_id: each.text for each in distilled}
+    return [
+        *(each for each in found if each.source_type != "user_fact"),
+        *(replace(each, text=_dated(each.text, each.sources[0]), tags=[DISTILLED]) for each in distilled),
+        *(
+            replace(each, tags=each.tags or [REMARK]) if each.sources[0].event_id in texts else each
+            for each in messages
+            if each.text != texts.get(each.sources[0].event_id)
+        ),
+    ]
 
 
 def is_kept_elsewhere(message: Statement, is_a_correction: bool) -> bool:
@@ -62,6 +81,10 @@ def _text(message: Event) -> str:
             [each for each in sentences(line) if not wording.CREDENTIAL.search(each)] for line in text.splitlines()
         )
         text = "\n".join(map(dialogue.join, lines)).strip()
+    return _dated(text, message)
+
+
+def _dated(text: str, message: Event) -> str:
     local_time = message.timestamp + timedelta(minutes=message.metadata.get("utc_offset") or 0)
     return text if "```" in text else resolve_dates(text, local_time.date())
 

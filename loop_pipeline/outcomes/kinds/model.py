@@ -56,6 +56,8 @@ class Task(BaseModel):
     request: str
     calls: list[TaskCall] = []
     outcome: Literal["success", "failure", "unknown"] = "unknown"
+    outcome_source: Literal["run", "correction", "judge"] = "run"
+    """With `correction`, an annotator wrote the calls."""
     schema_values: list[str] = []
     """The values that the definitions of the called tools list."""
 

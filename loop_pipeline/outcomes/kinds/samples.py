@@ -6,6 +6,7 @@ from functools import cached_property
 
 from loop_pipeline.outcomes.kinds.model import Task
 from loop_pipeline.outcomes.kinds.words import Vocabulary
+from loop_pipeline.runs.verdicts import counted_verdicts
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 from loop_pipeline.store.tables.procedures import KIND_MEMBERS, RUN_TASKS
@@ -71,12 +72,18 @@ def latest_samples(store: Store, most: int, *, with_calls: bool = False) -> list
 
 
 def read_samples(store: Store, unit_ids: set[str], kinds: dict[Key, str]) -> list[Sample]:
-    """All tasks of these runs. One that is not in `kinds` has no kind yet."""
-    return [
+    """All tasks of these runs. One that is not in `kinds` has no kind yet. Verdicts fill in unknown outcomes."""
+    samples = [
         Sample(Task.model_validate_json(task), number=number, kind_id=kinds.get((row["unit_id"], number), ""), **row)
         for row in (store.query(_TASKS, units=unit_ids) if unit_ids else [])
         for number, task in enumerate(row.pop("tasks"))
     ]
+    unknown = [sample for sample in samples if sample.task.outcome == "unknown"]
+    verdicts = counted_verdicts(store, {sample.unit_id for sample in unknown})
+    for sample in (each for each in unknown if each.unit_id in verdicts):
+        sample.task.outcome = "success" if verdicts[sample.unit_id] else "failure"
+        sample.task.outcome_source = "judge"
+    return samples
 
 
 def _latest(store: Store, condition: str, most: int, **params: object) -> list[Sample]:

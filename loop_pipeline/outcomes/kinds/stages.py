@@ -13,6 +13,7 @@ from loop_pipeline.outcomes.kinds.names import write_names
 from loop_pipeline.outcomes.kinds.tasks import tasks_in
 from loop_pipeline.runs.run import Run
 from loop_pipeline.runs.stored import CORRECTIONS, READER_VERSION, load_runs
+from loop_pipeline.runs.verdicts import COUNTED
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -23,7 +24,9 @@ _RUNS = f"""
 SELECT trace_id AS unit_id, fingerprint + toUnixTimestamp(ingested_at) AS item, toDate(started_at) AS day, stored_at
 FROM run_rows FINAL UNION ALL {CORRECTIONS}
 """
-_TASKS = "SELECT unit_id, digest AS item, toDate(occurred_at) AS day, stored_at FROM run_tasks FINAL"
+_TASKS = (
+    f"SELECT unit_id, digest AS item, toDate(occurred_at) AS day, stored_at FROM run_tasks FINAL UNION ALL {COUNTED}"
+)
 _KINDS = """
 SELECT kind_id AS unit_id, item, toDate(occurred_at) AS day, stored_at FROM (
     SELECT kind_id, cityHash64(unit_id, number, digest, is_member) AS item, occurred_at, stored_at

@@ -36,7 +36,8 @@ def tasks_in(run: Run) -> list[Task]:
     if run.corrected:
         known = [[(call.tool, call.arguments) for call in task.calls] for task in tasks]
         rewritten = (t for t in _tasks(run.corrected) if [(c.tool, c.arguments) for c in t.calls] not in known)
-        tasks += [Task(**task.model_dump() | {"outcome": "success"}) for task in rewritten if task.calls]
+        right = {"outcome": "success", "outcome_source": "correction"}
+        tasks += [Task(**task.model_dump() | right) for task in rewritten if task.calls]
     return tasks[:_MOST_TASKS]
 
 

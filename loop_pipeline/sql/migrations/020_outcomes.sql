@@ -14,6 +14,7 @@ CREATE TABLE IF NOT EXISTS run_outcomes (
     segment LowCardinality(String),
     advice_arm LowCardinality(String),
     outcome LowCardinality(String),
+    band UInt8, -- of the judge's verdict, or 0
     steps UInt32,
     errors UInt32,
     input_tokens Nullable(UInt64),
@@ -41,6 +42,7 @@ CREATE TABLE IF NOT EXISTS daily_outcomes (
     outcome LowCardinality(String),
     ingested_on Date,
     run_count UInt64,
+    band_counts Array(UInt64),
     step_sum UInt64,
     step_squares Float64,
     error_sum UInt64,

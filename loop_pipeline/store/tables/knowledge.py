@@ -43,3 +43,4 @@ RETRACTED_EVENTS = Table(
 LLM_REPLIES = Table(
     "llm_replies", "request_id, trace_id", Retention("events_retention_days", "stored_at"), units=("trace_id",)
 )
+LLM_CALLS = Table("llm_calls", "called_at, purpose", Retention("events_retention_days", "called_at"))

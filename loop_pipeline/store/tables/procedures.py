@@ -9,6 +9,9 @@ RUN_TASKS = Table("run_tasks", "unit_id", _WITH_EVENTS, units=("unit_id",), user
 KIND_MEMBERS = Table("kind_members", "kind_id, unit_id, number", _WITH_EVENTS, units=("unit_id",))
 KIND_NAMES = Table("kind_names", "kind_id", _WITH_EVENTS, sources=("unit_ids",))
 KIND_DECISIONS = Table("kind_decisions", "kind_id, decided_at")
+VERDICT_ROWS = Table("verdict_rows", "trace_id", _WITH_EVENTS, units=("trace_id",))
+LESSON_WORDINGS = Table("lesson_wordings", "knowledge_id", _WITH_EVENTS, sources=("unit_ids",), entry="knowledge_id")
+LESSON_ROWS = Table("lesson_rows", "knowledge_id", _WITH_EVENTS, entry="knowledge_id")
 PROCEDURE_ROWS = Table(
     "procedure_rows", "knowledge_id", WITH_ENTRY, entry="knowledge_id", mentions=("rule_ids", "pitfall_ids")
 )

@@ -12,9 +12,10 @@ from loop_pipeline.annotation.masked import ExampleMasker
 from loop_pipeline.experiments.alerts import EPISODE, raised_alerts
 from loop_pipeline.outcomes.comparison import compare
 from loop_pipeline.outcomes.failures import MOST_READ, failure_groups
+from loop_pipeline.outcomes.intervals import wilson
 from loop_pipeline.outcomes.kinds.names import merge_kinds, rename_kind
 from loop_pipeline.outcomes.lift import lift
-from loop_pipeline.outcomes.rates import kind_names, outcomes
+from loop_pipeline.outcomes.rates import judge_agreement, kind_names, outcomes
 from loop_pipeline.outcomes.totals import RunSelection, list_runs
 from loop_pipeline.runs.run import Run
 from loop_pipeline.runs.stored import load_runs
@@ -60,6 +61,8 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
             row_count=len(rows),
             comparison=compare(store, by, a, b, selection) if a and b else None,
             lift=lift(store, selection),
+            judge=judge_agreement(store, selection),
+            wilson=wilson,
         )
 
     @routes.get("/dashboard/runs")

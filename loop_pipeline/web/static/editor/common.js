@@ -5,6 +5,7 @@ export const SIGNALS = {
   regenerated: ["Regenerated", "warn"],
   tool_error: ["Tool error", "warn"],
   reward_0: ["Low reward", "bad"],
+  no_outcome: ["No outcome", "warn"],
 };
 
 export const $ = (id) => document.getElementById(id);

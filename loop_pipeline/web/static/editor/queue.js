@@ -13,7 +13,7 @@ function row(item) {
     "tr",
     {},
     el("td", {}, link, el("small", { className: "muted" }, item.trace_id, item.helps > 1 && ` · ${count(item.helps, "failed run")} like it`)),
-    el("td", {}, item.signals.map((signal) => badge(...SIGNALS[signal]))),
+    el("td", {}, item.signals.map((signal) => badge(...SIGNALS[signal])), item.doubt > 0.3 && badge("Judge unsure")),
     el("td", { className: "number" }, String(item.n_steps)),
     el("td", {}, status, item.others > 0 && badge(count(item.others, "other"))),
   );

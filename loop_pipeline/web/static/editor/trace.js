@@ -185,6 +185,16 @@ async function send() {
   }
 }
 
+/** Asks for the outcome of a run that has none. */
+function offerLabel({ has_outcome, verdict }) {
+  $("unlabelled").hidden = has_outcome;
+  $("verdict").textContent = `This run has no outcome. ${verdict ? `Judged a ${verdict.outcome}. ${verdict.reason}` : ""}`;
+  for (const [id, reward] of [["was-done", 1], ["was-not-done", 0]]) {
+    const recorded = () => ($("verdict").textContent = `Recorded as a ${reward ? "success" : "failure"}.`);
+    $(id).onclick = () => ask("outcome", { succeeded: Boolean(reward) }).then(recorded, showProblem);
+  }
+}
+
 async function start() {
   const draft = drafts.toResume();
   const opened = await ask("open", { version: draft?.version });
@@ -196,6 +206,7 @@ async function start() {
   const isWhole = $("problem").hidden; // edits that found no place stay in their draft
   if (changed() && isWhole && draft && !draft.isOpen) drafts.remove(draft.key);
   offerDrafts();
+  offerLabel(opened);
   sessionStorage.setItem("loop.last", traceId);
 
   $("save").onclick = () => save();
@@ -228,6 +239,8 @@ async function start() {
     a: () => pressShown("force"),
     c: () => (rival ? $("compare") : $("drafts").querySelector("button"))?.click(),
     u: () => pressShown("update"),
+    y: () => pressShown("was-done"),
+    t: () => pressShown("was-not-done"),
     n: () => leave(1),
     p: () => leave(-1),
     q: () => (location.href = editorUrl),

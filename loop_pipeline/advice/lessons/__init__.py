@@ -1,0 +1,1 @@
+"""Lessons: rules that part a kind's successful runs from its failed ones, which an LLM picks and words."""
