@@ -53,6 +53,7 @@ def test_after_a_kill_all_finishes_by_itself_and_the_ui_tells_the_truth(
         drop(TRACE, TURN)
         drop("bad-of-quokka", [{"event_type": "nonsense"}])
         wait_for(lambda: runs(Status.STARTING, Status.STARTED, job_name="process_events"))
+        of_job = ui.backfill_job(up.ui, "process_events")
         backfill = ui.force_backfill(up.ui, "trajectories")
         wait_for(lambda: runs(Status.STARTING, tags={"dagster/backfill": backfill}))
         family = psutil.Process(up.process.pid).children(recursive=True)
@@ -63,7 +64,9 @@ def test_after_a_kill_all_finishes_by_itself_and_the_ui_tells_the_truth(
     monkeypatch.setenv("FORK_DAGSTER_RUNS", "1")  # not before: a forked run is STARTING too briefly to be caught
     with log.open("w") as output, loop_up(ports, output, **quick) as up:
         wait_for(lambda: found("8443"))
-        wait_for(lambda: instance.get_backfill(backfill).status.name == "COMPLETED_SUCCESS")
+        wait_until_equal(
+            lambda: {instance.get_backfill(i).status.name for i in (backfill, of_job)}, {"COMPLETED_SUCCESS"}
+        )
         assert instance.get_run_by_id(victim.run_id).is_failure
 
         correction = {"trace_id": TRACE, "annotator": "a1", "edits": [FIX]}

@@ -17,6 +17,7 @@ from loop_pipeline.defs import dagster_runs
 from loop_pipeline.defs.catalog import catalog_state, reason_to_run, update_catalog
 from loop_pipeline.defs.graph import AssetGraph
 from loop_pipeline.defs.incremental import AssetNode
+from loop_pipeline.defs.job_backfills import resume_job_backfills
 from loop_pipeline.engine.days import days_of, partition_of, ranges, today
 from loop_pipeline.engine.ledger import Backlog
 from loop_pipeline.engine.runner import catch_up
@@ -71,7 +72,7 @@ def build_automation(graph: AssetGraph) -> dg.Definitions:
         _job("run_loop", "All but training, as `loop run` does it.", [n for n in graph.nodes.values() if n != model]),
         _job("train_model", "Tune a model on the latest dataset version.", [model]),
     ]
-    return dg.Definitions(jobs=jobs, sensors=[*sensors, _catalog_sensor(graph, scheduled)], schedules=schedules)
+    return dg.Definitions(jobs=jobs, sensors=[*sensors, _catalog_sensor(graph, scheduled, jobs)], schedules=schedules)
 
 
 def _job(
@@ -115,14 +116,14 @@ def _reconciliation_tags(settings: Settings, instance: dg.DagsterInstance) -> di
     return {dagster_runs.MODE: "recent" if swept else "reconcile", **dagster_runs.range_tags(recounted)}
 
 
-def _catalog_sensor(graph: AssetGraph, scheduled: dict[dg.AssetKey, Job]) -> dg.SensorDefinition:
+def _catalog_sensor(graph: AssetGraph, scheduled: dict[dg.AssetKey, Job], jobs: list[Job]) -> dg.SensorDefinition:
     @dg.sensor(
-        jobs=list(scheduled.values()),
+        jobs=jobs,
         minimum_interval_seconds=3 * graph.settings.sensor_interval_seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def catalog_sensor(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        """Notes what has nothing pending as up to date, and runs a scheduled asset that is missing or unsynced."""
+        """Notes finished days as up to date, runs a scheduled asset that is unsynced, and resumes backfills."""
         store = open_store(graph.loop.settings())
         state, erasures = catalog_state(graph, store, context.instance), str(count_erasures(store))
         last_state, _, recounted = (context.cursor or "").partition(" ")
@@ -133,7 +134,8 @@ def _catalog_sensor(graph: AssetGraph, scheduled: dict[dg.AssetKey, Job]) -> dg.
             for key, job in scheduled.items()
             if (reason := reason_to_run(graph, graph.nodes[key], job.name, context.instance))
         ]
-        if due and store.value("SELECT 1 FROM events LIMIT 1"):
+        due = due if due and store.value("SELECT 1 FROM events LIMIT 1") else []
+        if due := [*due, *resume_job_backfills(context.instance, [job.name for job in jobs])]:
             return due
         return dg.SkipReason(f"Noted {noted:,} as up to date." if noted else "The catalog agrees with the ledger.")
 

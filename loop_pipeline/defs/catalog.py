@@ -23,6 +23,8 @@ from loop_pipeline.store.tables.progress import LEDGER
 from loop_pipeline.store.tables.training import CORRECTION_LOG
 
 SECONDS_PER_TICK = 10
+_RECENT_DAYS = 31
+_DAYS_WITH_RUNS = "SELECT DISTINCT day FROM daily_outcomes"
 MATERIALIZED = dg.DagsterEventType.ASSET_MATERIALIZATION
 CODE_VERSION, DATA_VERSION = "dagster/code_version", "dagster/data_version"
 INPUT_VERSION = "dagster/input_data_version/{}"
@@ -45,19 +47,26 @@ def update_catalog(graph: AssetGraph, store: Store, instance: dg.DagsterInstance
     `recount` compares every count with the store's, since an erasure removes rows without a run.
     """
     deadline, noted = time.monotonic() + SECONDS_PER_TICK, 0
-    for node in graph.nodes.values():
-        asset = AssetState(node, store, instance)
-        for event in (
-            (_days_to_note if node.daily else _table_to_note)(graph, asset, recount) if changed or recount else ()
-        ):
-            instance.report_runless_asset_event(event)
-            noted += 1
-            if time.monotonic() > deadline:
-                break
-        _renew_checks(asset, graph.checks[node.key])
-        if noted and time.monotonic() > deadline:
+    assets = [AssetState(node, store, instance) for node in graph.nodes.values()]
+    for noted, event in enumerate(_to_note(graph, assets, recount) if changed or recount else (), 1):  # noqa: B007
+        instance.report_runless_asset_event(event)
+        if time.monotonic() > deadline:
             break
+    for asset in assets:
+        _renew_checks(asset, graph.checks[asset.node.key])
     return noted
+
+
+def _to_note(graph: AssetGraph, assets: list[AssetState], recount: bool) -> Iterator[dg.AssetMaterialization]:
+    """All assets get the days that hold runs, and the last month, before any gets the other days."""
+    store, days = assets[0].store, graph.days.get_partition_keys()
+    first = {*days[-_RECENT_DAYS:], *(str(partition_of(store.settings, day)) for day in store.column(_DAYS_WITH_RUNS))}
+    for asset in assets:
+        yield from (
+            _days_to_note(graph, asset, first, recount) if asset.node.daily else _table_to_note(graph, asset, recount)
+        )
+    for asset in (each for each in assets if each.node.daily and set(days) - first):
+        yield from _days_to_note(graph, asset, set(days) - first, recount)
 
 
 def reason_to_run(graph: AssetGraph, node: AssetNode, job: str, instance: dg.DagsterInstance) -> str | None:
@@ -76,14 +85,15 @@ def reason_to_run(graph: AssetGraph, node: AssetNode, job: str, instance: dg.Dag
     return f"{node.key.to_user_string()} after {[last and last.run_id, *cancelled]} for {list(wanted.values())}"
 
 
-def _days_to_note(graph: AssetGraph, asset: AssetState, recount: bool) -> Iterator[dg.AssetMaterialization]:
+def _days_to_note(
+    graph: AssetGraph, asset: AssetState, all_days: set[str], recount: bool
+) -> Iterator[dg.AssetMaterialization]:
     node, store, log = asset.node, asset.store, asset.instance.event_log_storage
     assert node.work.output
     versions = log.get_latest_tags_by_partition(node.key, MATERIALIZED, [DATA_VERSION])
     attempts = log.get_latest_asset_partition_materialization_attempts_without_materializations(node.key)
     order = log.get_latest_storage_id_by_partition(node.key, MATERIALIZED)
     parents = [graph.nodes[key] for key in node.parents if graph.nodes[key].daily]
-    all_days = set(graph.days.get_partition_keys())
 
     code = f"{node.spec.code_version}@"
     current = {day for day, tagged in versions.items() if tagged[DATA_VERSION].startswith(code)}

@@ -44,6 +44,10 @@ def range_tags(days: Days) -> dict[str, str]:
     }
 
 
+def partition_tags(run: dg.DagsterRun) -> dict[str, str]:
+    return {key: run.tags[key] for key in ("dagster/partition", *range_tags(Days())) if key in run.tags}
+
+
 def partitions_of(context: dg.AssetExecutionContext) -> Days:
     if not (context.has_partition_key or context.has_partition_key_range):
         raise dg.Failure("This run names no day. Choose a partition, or launch a backfill for a range of days.")
@@ -63,8 +67,7 @@ def _forced_since(context: dg.AssetExecutionContext, store: Store) -> datetime:
     """When this forced backfill began. One that repeats a recently stopped one goes on where that was stopped."""
     instance, run, since = context.instance, context.run, store.now()
     backfill = run.tags.get("dagster/backfill") or run.tags.get(BACKFILL) or run.run_id
-    own_days = "/".join(run.tags.get(key, "") for key in ("dagster/partition", *range_tags(Days())))
-    days = run.tags.get(BACKFILL_DAYS, own_days)
+    days = run.tags.get(BACKFILL_DAYS, "/".join(partition_tags(run).values()))
     stopped = [
         last.dagster_run
         for last in instance.get_run_records(dg.RunsFilter(tags={FORCED_DAYS: days}), limit=1)

@@ -58,3 +58,13 @@ def force_backfill(url, asset):
     config = "resources: {loop: {config: {force: true}}}"
     params = {"assetSelection": [{"path": [asset]}], "partitionNames": DAYS, "runConfigData": config}
     return ask(url, _LAUNCH, params=params)["backfillId"]
+
+
+def backfill_job(url, job):
+    """As the job's own page launches it. Returns its id."""
+    [found] = ask(url, "{ repositoriesOrError { ... on RepositoryConnection { nodes { name location { name } } } } }")[
+        "nodes"
+    ]
+    repository = {"repositoryName": found["name"], "repositoryLocationName": found["location"]["name"]}
+    selector = {"partitionSetName": f"{job}_partition_set", "repositorySelector": repository}
+    return ask(url, _LAUNCH, params={"selector": selector, "partitionNames": DAYS})["backfillId"]
