@@ -7,21 +7,21 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from loop_client.results.advice import Advice, Example, Procedure
+from loop_client.results.advice import Advice, Procedure
 from loop_client.results.search import Hit
 from loop_pipeline.advice.centred_vectors import CentredVectors
-from loop_pipeline.advice.choice import Choice, Chooser
+from loop_pipeline.advice.choice import Chooser
 from loop_pipeline.advice.entries import KIND_TAG, LESSON
 from loop_pipeline.advice.experience import Experience
 from loop_pipeline.advice.fixes import SAME_ERROR, best_fixes, error_similarity
 from loop_pipeline.advice.pitfalls import MOST_PITFALLS
-from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure
+from loop_pipeline.advice.procedures import LearnedProcedure
+from loop_pipeline.advice.selection import Selection
 from loop_pipeline.advice.texts import (
     Templates,
     fix_lines,
     pitfall_text,
     procedure_text,
-    step_lines,
     templates_for,
 )
 from loop_pipeline.advice.verbs import VerbCheck
@@ -37,7 +37,6 @@ from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import is_forgotten
 
 MAX_TOP_K, _MOST_LESSONS = 20, 3
-_GUESS_PENALTY = 0.5
 
 _VERSION = "SELECT ((SELECT max(revision) FROM ledger WHERE stage = 'procedures'), (SELECT count() FROM forgotten))"
 _HITS = f"""
@@ -138,45 +137,42 @@ class Advisor:
 
     def _before_task(self, task: str, top_k: int, viewer: Viewer, say: Templates) -> Advice:
         """Operators' decisions are read at each call, so that an edit or a retirement shows at once."""
-        loaded, advice, lines = self._current(), Advice(), list[str]()
-        experience = loaded.experience
-        choices = loaded.chooser.rank(task) if loaded.chooser else []
-        shown = [(each, run) for each in choices if (run := _best_run(each, experience, viewer))]
-        kind_id = shown[0][0].procedure.kind_id if shown else loaded.chooser and loaded.chooser.nearest_kind(task)
-        hits = self._hits(LESSON, [KIND_TAG + kind_id], viewer) if kind_id else []
-        with_learned = bool(shown) and self._settings.advice_lessons  # they name changes, which must be asked for
+        loaded, advice = self._current(), Advice()
+        if not (chooser := loaded.chooser):
+            return advice
+        found = Selection.of(task, loaded.experience, chooser, viewer)
+        hits = self._hits(LESSON, [KIND_TAG + found.kind_id], viewer) if found.kind_id else []
+        with_learned = bool(found.ways) and self._settings.advice_lessons  # they name changes, which must be asked for
         advice.lessons = [hit for hit in hits if with_learned or hit.source_type != "procedure"][:_MOST_LESSONS]
         lessons = [hit.text for hit in advice.lessons]
-        if not shown:
-            return self._with_text(advice, [], lessons)
-        best = shown[0][0].procedure
-        warnings = experience.pitfalls(best, viewer)
-        ids = {known for choice, _ in shown for known in _ids_of(choice.procedure)} | warnings.keys()
-        rows = self._store.query(_DECIDED, ids=ids)
-        out, edited = (
-            {row["knowledge_id"] for row in rows if row["is_out"]},
-            {row["knowledge_id"]: row["edited"] for row in rows},
-        )
+        if not found.ways:
+            advice.examples = found.idle_examples()
+            return self._with_text(advice, found.idle_lines(say), lessons)
+
+        best = found.ways[0].procedure
+        warnings = loaded.experience.pitfalls(best, viewer)
+        rows = self._store.query(_DECIDED, ids={i for way in found.ways for i in _ids_of(way.procedure)} | {*warnings})
+        out = {row["knowledge_id"] for row in rows if row["is_out"]}
+        edited = {row["knowledge_id"]: row["edited"] for row in rows}
         if not out.isdisjoint(_ids_of(best)):  # another kind's procedure would only stand in for it
             return self._with_text(advice, [], lessons)
-        for choice, run in [pair for pair in shown if out.isdisjoint(_ids_of(pair[0].procedure))][:top_k]:
-            procedure, example = choice.procedure, experience.example(run, viewer)
-            worded = next(filter(None, map(edited.get, _ids_of(procedure))), "")
+        lines, closing = list[str](), list[str]()
+        for way in [each for each in found.ways if out.isdisjoint(_ids_of(each.procedure))][:top_k]:
+            example = loaded.experience.example(way.run, viewer)
+            worded = next(filter(None, map(edited.get, _ids_of(way.procedure))), "")
             advice.procedures.append(
                 Procedure(
-                    knowledge_id=procedure.knowledge_id,
+                    knowledge_id=way.procedure.knowledge_id,
                     text=worded or procedure_text(example, say),
                     tools=example.tools,
-                    score=round(choice.score, 4),
-                    **experience.runs_by_outcome(procedure),
+                    score=round(way.score, 4),
+                    **loaded.experience.runs_by_outcome(way.procedure),
                 )
             )
             advice.examples += [] if worded else [example]
-            lines += [worded] if worded else _example_lines(procedure, run, example, say)
-        if idle := [run for run in best.idle if experience.may_show(run, viewer) and not run.guesses]:
-            advice.examples.append(experience.example(idle[0], viewer))
-        starts = [each.calls[0].name for each in advice.examples[:1] if any(call.sources for call in each.calls)]
-        closing = [say.start.format(name) for name in starts if top_k == 1]
+            lines += [worded] if worded else found.lines(way, example, say)
+            closing += [] if worded or top_k > 1 else found.closing_lines(example, say)
+        advice.examples += found.idle_examples()
         advice.pitfalls = [
             Hit(
                 knowledge_id=known,
@@ -224,20 +220,3 @@ class Advisor:
 def _ids_of(procedure: LearnedProcedure) -> list[str]:
     """Its own, and the one under which stores of format 2 hold decisions on every procedure with its goal."""
     return [procedure.knowledge_id, content_id("procedure", list(procedure.goal))]
-
-
-def _best_run(choice: Choice, experience: Experience, viewer: Viewer) -> CleanRun | None:
-    """The one nearest to the request, of those that guess least."""
-    runs = sorted(
-        choice.procedure.typical,
-        key=lambda run: _GUESS_PENALTY * run.guesses - choice.similarities[run.sample.task.request],
-    )
-    return next((run for run in runs if experience.may_show(run, viewer)), None)
-
-
-def _example_lines(procedure: LearnedProcedure, run: CleanRun, example: Example, say: Templates) -> list[str]:
-    heading = say.judged if example.judged else say.example if procedure.is_proven else say.unproven
-    return [
-        heading.format(example.request),
-        *step_lines(procedure, run, example, say, say.invented if example.invented else say.own),
-    ]

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from loop_pipeline.advice.experience import Experience
-from loop_pipeline.advice.procedures import LearnedProcedure
+from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure
 from loop_pipeline.advice.verbs import VerbCheck
 from loop_pipeline.outcomes.kinds.grouping import count_matrix, idf, request_features, unit_rows
 from loop_pipeline.runs.effects import verb_of
@@ -19,7 +19,7 @@ LEAST_SCORE = 0.7
 # Log-odds from a logistic regression, which `python -m benchmarks.advice --fit` repeats.
 _BASE, _BY_SIMILARITY, _BY_AGREEMENT = -2.5, 1.3, 5.9
 _MOST_CANDIDATES, _MOST_VOTERS, _MOST_WORDINGS = 20, 20, 8
-_LEAST_SIMILARITY, _SAME_KIND = 0.1, 0.5
+_LEAST_SIMILARITY, SAME_KIND = 0.1, 0.5
 _ABSTAINING = 0.25**3  # the weight of a request at that cosine which votes for nothing, so that far ones settle little
 _VOTE = {"success": 1.0, "unknown": 0.5, "failure": 0.25}  # a failed run still shows what its request seemed to ask for
 
@@ -85,7 +85,11 @@ class Chooser:
     def nearest_kind(self, request: str) -> str:
         """The id of the request's kind, or '' if no known request is near."""
         similarity = self._similarities(request)
-        return list(self._rows)[similarity.argmax()][0] if similarity.max() >= _SAME_KIND else ""
+        return list(self._rows)[similarity.argmax()][0] if similarity.max() >= SAME_KIND else ""
+
+    def similarity_to(self, request: str, runs: list[CleanRun]) -> dict[CleanRun, float]:
+        similarity = self._similarities(request)
+        return {run: float(similarity[self._rows[run.sample.kind_id, run.sample.task.request]]) for run in runs}
 
     def _similarities(self, request: str) -> np.ndarray:
         """Cosines. A term that no request has had weighs as much as the median term."""

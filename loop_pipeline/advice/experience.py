@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from loop_client.results.advice import Example
+from loop_pipeline.advice.alignment import values_in
 from loop_pipeline.advice.examples import own_example, shared_example
 from loop_pipeline.advice.fixes import Fix, fixes_by_tool
 from loop_pipeline.advice.lessons.rules import Lesson, lessons_in
 from loop_pipeline.advice.pitfalls import Pitfall, find_pitfalls
-from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure, procedures_of
+from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure, idle_runs, procedures_of
 from loop_pipeline.hashing import content_id
 from loop_pipeline.knowledge.visibility import Viewer
+from loop_pipeline.outcomes.kinds.origins import fold
 from loop_pipeline.outcomes.kinds.samples import MEMBERS, Sample, latest_samples
 from loop_pipeline.outcomes.kinds.words import SharedWords
 from loop_pipeline.store import Store
@@ -46,6 +48,12 @@ class Experience:
     @cached_property
     def procedures(self) -> list[LearnedProcedure]:
         return [each for kind_id, samples in self.by_kind.items() for each in procedures_of(kind_id, samples)]
+
+    @cached_property
+    def idle(self) -> dict[str, list[CleanRun]]:
+        """Of each kind in which runs change things, the successful ones that rightly did not."""
+        looking = {each.kind_id for each in self.procedures if not each.changes}
+        return {kind_id: idle_runs(samples) for kind_id, samples in self.by_kind.items() if kind_id not in looking}
 
     @cached_property
     def fixes(self) -> dict[str, list[Fix]]:
@@ -83,9 +91,22 @@ class Experience:
         words = self.words_for(kind_id, viewer)
         return lessons_in(self.by_kind[kind_id], words, "" if words is self._shared else viewer.owner)
 
+    def values_in(self, request: str, runs: list[CleanRun], viewer: Viewer) -> dict[tuple[str, str], str]:
+        """None for a request that another user sent word for word, since advice never holds another's values."""
+        is_anothers = not all(map(viewer.may_see, self._owners.get(fold(request), ())))
+        return {} if is_anothers else values_in(request, (run.sample.task for run in runs))
+
     def words_for(self, kind_id: str, viewer: Viewer) -> SharedWords:
         """What the viewer may be told of this kind's runs."""
         return self._all_words if all(viewer.may_see(each.owner) for each in self.by_kind[kind_id]) else self._shared
+
+    @cached_property
+    def _owners(self) -> dict[str, set[str]]:
+        """By folded request."""
+        owners = defaultdict(set)
+        for sample in self.samples:
+            owners[fold(sample.task.request)].add(sample.owner)
+        return owners
 
     @cached_property
     def _shared(self) -> SharedWords:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import fsum
 
 from loop_pipeline.hashing import content_id
 from loop_pipeline.outcomes.kinds.model import Task, TaskCall
@@ -22,6 +23,8 @@ class CleanRun:
     sample: Sample
     kept: list[int]
     """Indices of the task's calls."""
+    reliability: float = 0
+    """How much more often than others the kind's runs succeeded that gave a tool the same arguments, summed."""
 
     @property
     def calls(self) -> list[TaskCall]:
@@ -68,7 +71,7 @@ class LearnedProcedure:
 
     @cached_property
     def picks(self) -> dict[str, str]:
-        """For an argument that is taken from a list: `first`, `last` or `every`, if all runs with a choice agree."""
+        """For an argument that is taken from a list: `first`, `last` or `every`, if most runs with a choice agree."""
         picked: dict[str, list[str]] = defaultdict(list)
         for run in self.runs:
             taken: dict[tuple[str, int], set[int]] = defaultdict(set)
@@ -78,14 +81,29 @@ class LearnedProcedure:
             for (name, records), numbers in taken.items():
                 ways = {"first": {1}, "last": {records}, "every": set(range(1, records + 1))}
                 picked[name] += [next((way for way in ways if ways[way] == numbers), "")] if records > 1 else []
-        return {name: ways[0] for name, ways in picked.items() if len(ways) > 1 and len(set(ways)) == 1 and ways[0]}
+        usual = {name: Counter(ways).most_common(1)[0] for name, ways in picked.items() if ways}
+        return {name: way for name, (way, runs) in usual.items() if way and runs >= max(2, 2 / 3 * len(picked[name]))}
+
+    @cached_property
+    def only_arguments(self) -> dict[str, set[str]]:
+        """Of each tool that some failed runs gave more arguments than any successful one did, those that sufficed."""
+        given: dict[str, set[str]] = defaultdict(set)
+        for call in (call for run in self.runs for call in run.calls if not call.command):
+            given[call.tool] |= call.given
+        more = Counter(
+            tool for each in self.failed for tool, names in _shapes(each.task) if not names <= given.get(tool, names)
+        )
+        return {tool: names for tool, names in given.items() if more[tool] > 1 and len(self.runs) > 1}
 
     @cached_property
     def typical(self) -> list[CleanRun]:
-        """The runs, first those that guess least and take the commonest steps."""
+        """The runs, first those that guess least, are most reliable and take the commonest steps."""
         steps = {run: tuple(dict.fromkeys(call.action for call in run.calls)) for run in self.runs}
         counts = Counter(steps.values())
-        return sorted(self.runs, key=lambda run: (run.guesses, -counts[steps[run]], len(run.kept), run.sample.key))
+        return sorted(
+            self.runs,
+            key=lambda run: (run.guesses, -run.reliability, -counts[steps[run]], len(run.kept), run.sample.key),
+        )
 
 
 def procedures_of(kind_id: str, samples: list[Sample]) -> list[LearnedProcedure]:
@@ -102,21 +120,41 @@ def procedures_of(kind_id: str, samples: list[Sample]) -> list[LearnedProcedure]
         good = [sample for sample in group if sample.task.outcome == "success"]
         if not (good or succeeded or any(sample.task.outcome == "failure" for sample in group)):
             good = group
-        if runs := list(_cleaned(good)):
+        if runs := list(_cleaned(good, samples)):
             found.append(LearnedProcedure(kind_id, goal, changes, runs, failed, right_changes))
     changing = [procedure for procedure in found if procedure.changes]
-    idle = [run for procedure in found if procedure.is_proven and not procedure.changes for run in procedure.runs]
     for procedure in changing:
-        procedure.idle = [run for run in idle if not run.sample.task.was_prompted]
+        procedure.idle = idle_runs(samples)
     changed = sum(bool(sample.task.changes) for sample in samples)
     answered = sum(not run.calls[-1].empty for each in found if not each.changes for run in each.runs)
     return found if answered > 2 * changed else changing
 
 
-def _cleaned(samples: list[Sample]) -> Iterator[CleanRun]:
+def idle_runs(samples: list[Sample]) -> list[CleanRun]:
+    """A kind's successful runs that looked something up and changed nothing."""
+    succeeded = (each for each in samples if each.task.outcome == "success" and not each.task.was_prompted)
+    return list(_cleaned([each for each in succeeded if each.task.goal and not each.task.changes], samples))
+
+
+def _shapes(task: Task) -> set[tuple[str, frozenset[str]]]:
+    """Each tool with the names of the arguments of its last call."""
+    return set({call.tool: call.given for call in task.calls}.items())
+
+
+def _cleaned(samples: list[Sample], kind: list[Sample]) -> Iterator[CleanRun]:
+    tried: Counter[tuple[object, str]] = Counter()
+    for each in kind:
+        tried.update((key, each.task.outcome) for tool, names in _shapes(each.task) for key in (tool, (tool, names)))
+
+    def rate(key: object) -> float:
+        return (tried[key, "success"] + 0.5) / (tried[key, "success"] + tried[key, "failure"] + 1.5)
+
     made = Counter(action for sample in samples for action in {call.action for call in sample.task.done})
     shares = {action: runs / len(samples) for action, runs in made.items()}
-    return (CleanRun(sample, kept) for sample in samples if (kept := _needed_calls(sample.task, shares)))
+    for sample in samples:
+        if kept := _needed_calls(sample.task, shares):
+            shapes = {(sample.task.calls[index].tool, sample.task.calls[index].given) for index in kept}
+            yield CleanRun(sample, kept, round(fsum(rate(shape) - rate(shape[0]) for shape in shapes), 6))
 
 
 def _needed_calls(task: Task, shares: dict[str, float]) -> list[int]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,11 @@ class Templates:
     confirm: str = "Get the user's yes before {}."
     idle: str = "If nothing meets the task's condition, change nothing. That was right in {} of the runs."
     none_found: str = "If {} finds nothing, you are done: do not call {}."
+    nothing: str = "A similar task, in which rightly nothing was changed: {}"
+    done: str = "If {} finds nothing, you are done: change nothing."
+    borrowed: str = "If your task does need a change, this is how a related task made one:"
+    only: str = "Give {} only these arguments: {}."
+    yours: str = "In your task, {} takes {}."
     start: str = "Your first call is {}."
     value: str = "{tool}: {argument}={right} worked in {successes} runs, and {wrong} failed in {failures}."
     guess: str = "{tool}: never guess {argument}, which failed in {failures} runs. Get it from {source}."
@@ -54,6 +60,11 @@ _IN_JAPANESE = Templates(
     confirm="{} の前にユーザーの同意を得ます。",
     idle="条件に合うものがなければ何も変更しません。それが正解だった例が {} 件あります。",
     none_found="{} で何も見つからなければ、{} は呼び出さずに終了します。",
+    nothing="似た依頼で、何も変更しないのが正解だった例: {}",
+    done="{} で何も見つからなければ、何も変更せずに終了します。",
+    borrowed="変更が必要な場合は、関連する依頼での次の呼び出しを参考にします。",
+    only="{} に渡す引数は {} だけです。",
+    yours="今回の依頼では、{} に {} を渡します。",
     start="最初に {} を呼び出します。",
     value="{tool}: {argument}={right} は {successes} 件で成功し、{wrong} は {failures} 件で失敗しました。",
     guess="{tool}: {argument} を推測した {failures} 件は失敗しました。{source} で調べてください。",
@@ -82,14 +93,16 @@ def procedure_text(example: Example, say: Templates) -> str:
 
 def pitfall_text(pitfall: Pitfall, say: Templates) -> str:
     values = {"wrong": _json(pitfall.wrong), "right": _json(pitfall.right), "source": pitfall.right}
-    return getattr(say, pitfall.kind).format(**vars(pitfall) | values, failures=len(pitfall.failed))
+    text = getattr(say, pitfall.kind).format(**vars(pitfall) | values, failures=len(pitfall.failed))
+    return text.replace(" in 1 runs,", " in 1 run,")
 
 
 def step_lines(procedure: LearnedProcedure, run: CleanRun, example: Example, say: Templates, *notes: str) -> list[str]:
     """An example's calls, then the notes, then how to carry the calls over to another task."""
     return [
-        *(f"{number}. {_call(call)}" for number, call in enumerate(example.calls, 1)),
+        *_numbered(example),
         *notes,
+        *_only_lines(procedure, example, say),
         *_source_lines(example, say, procedure.picks),
         *(say.each.format(tool) for tool in example.tools if tool in procedure.repeated),
         *map(say.confirm.format, dict.fromkeys(call.tool for call in run.calls if call.confirmed)),
@@ -97,13 +110,53 @@ def step_lines(procedure: LearnedProcedure, run: CleanRun, example: Example, say
     ]
 
 
+def idle_example_lines(run: CleanRun, example: Example, say: Templates) -> list[str]:
+    return [
+        say.nothing.format(example.request),
+        *_numbered(example),
+        say.invented if example.invented else say.own,
+        *_source_lines(example, say, {}),
+        *(say.done.format(call.tool) for call in run.calls[-1:] if call.empty),
+    ]
+
+
+def borrowed_lines(run: CleanRun, example: Example, say: Templates) -> list[str]:
+    """Only its changes, for a task whose lookups a nearer run shows."""
+    changes = [shown for call, shown in zip(run.calls, example.calls, strict=True) if call.changes]
+    sources = {name: example.calls[number - 1].name for call in changes for name, number in call.sources.items()}
+    return [say.borrowed, *map(_call, changes), *(say.take.format(*pair) for pair in sources.items())]
+
+
+def value_lines(example: Example, values: dict[tuple[str, str], str], say: Templates) -> list[str]:
+    """`values` are from the new request, by tool and argument."""
+    given = {
+        call.name: [
+            f"{name}={_json(values[call.name, name])}" for name in call.arguments if (call.name, name) in values
+        ]
+        for call in example.calls
+    }
+    return [say.yours.format(tool, ", ".join(pairs)) for tool, pairs in given.items() if pairs]
+
+
+def _numbered(example: Example) -> list[str]:
+    return [f"{number}. {_call(call)}" for number, call in enumerate(example.calls, 1)]
+
+
+def _only_lines(procedure: LearnedProcedure, example: Example, say: Templates) -> list[str]:
+    """Where the example itself shows them all, so that no other run's argument is named."""
+    shown = {call.name: call.arguments for call in example.calls if call.arguments.keys() - call.sources.keys()}
+    tools = [tool for tool in shown if procedure.only_arguments.get(tool) == shown[tool].keys()]
+    return [say.only.format(tool, ", ".join(shown[tool])) for tool in tools]
+
+
 def _idle_lines(procedure: LearnedProcedure, example: Example, say: Templates) -> list[str]:
     """Of a conditional task: which lookup decides whether anything is changed."""
     if not procedure.idle:
         return []
-    last = example.calls[-1]
-    lookups = [example.calls[max(last.sources.values()) - 1].name] if last.sources else []
-    return [say.idle.format(len(procedure.idle)), *(say.none_found.format(name, last.name) for name in lookups)]
+    empty = Counter(call.tool for run in procedure.idle for call in run.calls if call.empty)
+    *_, last = example.tools
+    lookups = [tool for tool, _ in empty.most_common() if tool in example.tools][:1]
+    return [say.idle.format(len(procedure.idle)), *(say.none_found.format(name, last) for name in lookups)]
 
 
 def _source_lines(example: Example, say: Templates, picks: dict[str, str]) -> list[str]:

@@ -169,3 +169,34 @@ def test_an_operators_edit_retirement_and_lesson_show_at_once(store, loop):
 def test_bad_input_is_refused_with_its_cause(loop, task, options, message):
     with pytest.raises(InvalidInput, match=message):
         loop.advise(task, **options)
+
+
+def test_the_requests_own_values_are_named_where_a_past_request_read_the_same_around_them(store, loop):
+    learn(store, *map(parking, (1, 2, 3)))
+    assert 'find_permit takes plate="AB 777C"' in loop.advise("Renew the north parking permit of AB 777C.").text
+    for task in ("of whichever van we sold to the bakery last winter", "of KL193X"):
+        text = loop.advise(f"Renew the north parking permit {task}").text
+        assert "renew_permit" in text and "takes" not in text
+
+
+def test_the_example_has_the_arguments_that_work_most_often_and_says_to_give_no_others(store, loop):
+    def visit_with(n, reward, **more):
+        found = tool("search_slots", {"state": "open", **more}, [{"slot_id": f"S{n}410"}])
+        return visit(n, "Book me a slot", found, tool("book_slot", {"slot_id": f"S{n}410"}, "ok"), reward=reward)
+
+    learn(store, *(visit_with(n, 1) for n in (2, 3, 4)), *(visit_with(n, 0, limit=1) for n in (5, 6, 7)))
+    assert "Give search_slots only these arguments: state." in loop.advise("Book me a slot, please").text
+    learn(store, visit_with(1, 1, limit=1))
+    assert loop.advise("Book me a slot, please").examples[0].calls[0].arguments == {"state": "open"}
+
+
+def test_a_kind_that_succeeded_only_by_doing_nothing_gets_that_example_and_no_change(store, loop):
+    def overdue(n, found):
+        calls = [tool("search_loans", {"status": "overdue"}, [{"loan_id": f"L{n}882"}] * found)]
+        calls += [tool("close_loan", {"loan_id": f"L{n}882"}, "closed")] * found
+        return visit(n, "If any loan is overdue, send a reminder for it", *calls, "Done.", reward=int(not found))
+
+    learn(store, *(overdue(n, n < 5) for n in range(1, 8)))
+    advice = loop.advise("If any loan is overdue, send a reminder for it")
+    assert (advice.procedures, [example.tools for example in advice.examples]) == ([], [["search_loans"]])
+    assert "If search_loans finds nothing, you are done" in advice.text and "close_loan" not in advice.text

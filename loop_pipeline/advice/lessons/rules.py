@@ -116,7 +116,7 @@ def _rules_in(task: Task) -> Iterator[Rule]:
 
 
 def _given(call: TaskCall) -> dict[str, str]:
-    return {name: str(value) for name, value in call.arguments.items() if value not in ("", None) and not call.command}
+    return {} if call.command else {name: str(call.arguments[name]) for name in call.given}
 
 
 def _is_shared(rule: Rule, shared: SharedWords) -> bool:

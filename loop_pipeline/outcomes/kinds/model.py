@@ -43,6 +43,11 @@ class TaskCall(BaseModel):
     event_id: str = ""
 
     @cached_property
+    def given(self) -> frozenset[str]:
+        """The names of the arguments that have a value."""
+        return frozenset(name for name, value in self.arguments.items() if value not in ("", None))
+
+    @cached_property
     def action(self) -> str:
         """The tool's name, or else the command's program with its subcommand or script."""
         if not self.command:

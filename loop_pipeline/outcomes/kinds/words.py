@@ -13,14 +13,14 @@ from loop_pipeline.outcomes.kinds.origins import fold
 from loop_pipeline.runs.values import fields
 from loop_pipeline.text.overlap import GAP
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\U00020000-\U0003134f"
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\U00020000-\U0003134f"
 # A letter is whatever is no digit, space or common punctuation, so that no script or symbol passes unchecked.
-_LETTER = rf"[^\s\d!-/:-@\[-`{{-~、。，！？：「」（）“”’{GAP}{_UNSPACED}]"
-ATOM = re.compile(rf"\d+|{_LETTER}+|[{_UNSPACED}]+")
+_LETTER = rf"[^\s\d!-/:-@\[-`{{-~、。，！？：「」（）“”’{GAP}{UNSPACED}]"
+ATOM = re.compile(rf"\d+|{_LETTER}+|[{UNSPACED}]+")
 """A number, or a run of letters."""
-WORD = re.compile(rf"[{_UNSPACED}]+|(?:\d|{_LETTER})+(?:[-_./:@'’+]+(?:\d|{_LETTER})+)*")
+WORD = re.compile(rf"[{UNSPACED}]+|(?:\d|{_LETTER})+(?:[-_./:@'’+]+(?:\d|{_LETTER})+)*")
 """A word, a date, a code or an address. In scripts without spaces, all up to the next punctuation."""
-is_unspaced = re.compile(f"[{_UNSPACED}]").match
+is_unspaced = re.compile(f"[{UNSPACED}]").match
 _GAPS = re.compile(rf"{GAP}(?:[^\w{GAP}]*{GAP})+")
 _GRAM, _QUOTED = 3, 400
 
