@@ -1,182 +1,155 @@
-"""Whether a model gets better on our files: SmolLM2-135M learns from the logs of an agent that routes requests.
+"""Does a small model do more of WorkBench's held-out tasks when tuned on our files than on all runs?
 
-The requests and their true intents are CLINC150's. The agent, its outcomes and its corrections are simulated.
+python -m benchmarks.training     # each model and its episodes are saved, and a stopped run goes on
 """
 
 import argparse
 import json
-import random
-import subprocess
-import sys
-import tempfile
-import time
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+import numpy as np
+import torch
+from peft import PeftModel
 
-from loop_pipeline.cli.app import print_table
-from loop_pipeline.datasets.examples import Row, functions
+from benchmarks.agent import workbench
+from benchmarks.agent.report import paired_difference
+from benchmarks.agent.sandbox import Office, verdict
+from benchmarks.agent.workbench import Call, Task
 from loop_pipeline.datasets.stages import dataset_stages
-from loop_pipeline.datasets.training.measures import measure
 from loop_pipeline.datasets.training.model import TrainableModel
-from loop_pipeline.datasets.training.scores import Results, by_task, compare, rate
-from loop_pipeline.datasets.training.tuned_model import TunedModel, read_examples, tune_model
+from loop_pipeline.datasets.training.tuned_model import read_examples, tune_model
 from loop_pipeline.datasets.versions import Destination
 from loop_pipeline.engine.runner import run_stage
+from loop_pipeline.outcomes.intervals import wilson
+from loop_pipeline.runs.values import parse
+from loop_pipeline.service import Service
 from loop_pipeline.settings import Settings
-from loop_pipeline.store import open_store
 from loop_pipeline.store.embedded.engine import Engine
 
-DATA = Path(__file__).parents[2] / "shared" / "data" / "clinc150" / "data_full.json"
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
-ACTIONS = {
-    "bank": ["balance", "transfer", "transactions", "pay_bill"],
-    "card": ["credit_limit", "credit_score", "report_lost_card", "rewards_balance"],
-    "travel": ["book_flight", "book_hotel", "flight_status", "exchange_rate"],
-    "car": ["gas", "mpg", "tire_pressure", "directions"],
-    "home": ["calendar", "reminder", "shopping_list", "todo_list"],
-}
-TOOL_OF = {action: tool for tool, actions in ACTIONS.items() for action in actions}
-TOOLS = [
-    {
-        "type": "function",
-        "function": {"name": tool, "parameters": {"type": "object", "properties": {"action": {"enum": actions}}}},
-    }
-    for tool, actions in ACTIONS.items()
-]
-WRONG_REWARDS, CORRECTED = 0.05, 0.25
-# The tools' definitions would be nine tenths of each example, so this template leaves them out.
-SHORT_TEMPLATE = (
-    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}"
-    "{% for call in message.tool_calls or [] %}{{ call.function | tojson }}{% endfor %}<|im_end|>{{ '\\n' }}"
+ARMS = "untuned", "all runs", "ours"
+# So that two cores can train on it, the model sees no definitions of tools and no system prompt, and writes no prose.
+TEMPLATE = (
+    "{% for message in messages if message.role != 'system' %}<|im_start|>{{ message.role }}\n"
+    "{% for call in message.tool_calls or [] %}{{ call.function.name }} {{ call.function.arguments | tojson }}"
+    "{% else %}{{ 'done' if message.role == 'assistant' else message.content }}{% endfor %}<|im_end|>"
     "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
-Request = tuple[str, str]
+_MOST_STEPS, _MOST_REPLY_TOKENS, _MOST_RESULT_CHARS, _AT_ONCE = 6, 90, 120, 18
 
 
-def weak_agent(known: list[Request], requests: list[Request]) -> KNeighborsClassifier:
-    """Goes by the nearest of a few known requests, as many as make it wrong about a third of the time.
-
-    Its mistakes follow from the wording, as a real agent's do. Random ones would cancel out in training.
-    """
-    texts, actions = zip(*requests, strict=True)
-    by_action = [[request for request in known if request[1] == action] for action in TOOL_OF]
-    agents = []
-    for count in range(1, 11):
-        few = [request for group in by_action for request in group[:count]]
-        agents.append(make_pipeline(TfidfVectorizer(), KNeighborsClassifier(1)).fit(*zip(*few, strict=True)))
-    return min(agents, key=lambda agent: abs(agent.score(texts, actions) - 2 / 3))
+def shortened(result: Any) -> str:
+    """A list of records is shown as their ids."""
+    if isinstance(result, list):
+        return json.dumps([next(iter(each.values())) if isinstance(each, dict) else each for each in result[:5]])
+    return str(result)[:_MOST_RESULT_CHARS]
 
 
-def call_of(action: str) -> Row:
-    call = {"name": TOOL_OF[action], "arguments": {"action": action}}
-    return {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": call}]}
+def logs(arm: str) -> list[dict[str, Any]]:
+    """For `all runs`, every run counts as a success."""
+    runs = workbench.runs_of(workbench.LEARN)
+    for message in (message for run in runs for message in run["messages"] if message["role"] == "tool"):
+        message["content"] = shortened(parse(message["content"]))
+    return [run | {"reward": 1} for run in runs] if arm == "all runs" else runs
 
 
-def simulate(requests: list[Request], routed: list[str], rng: random.Random) -> tuple[list[Row], list[Row]]:
-    runs, corrections = [], []
-    for number, ((text, action), chosen) in enumerate(zip(requests, routed, strict=True)):
-        reward = int((chosen == action) != (rng.random() < WRONG_REWARDS))
-        messages = [{"role": "user", "content": text}, call_of(chosen)]
-        runs.append({"id": f"run{number}", "messages": messages, "tools": TOOLS, "reward": reward})
-        if not reward and chosen != action and rng.random() < CORRECTED:
-            edit = {"step_index": 0, "field": "action", "edited_text": f"{TOOL_OF[action]}(action='{action}')"}
-            corrections.append({"trace_id": f"run{number}", "annotator": "simulated", "edits": [edit]})
-    return runs, corrections
-
-
-def learn(home: Path, base: Path, records: list[Row], epochs: float) -> tuple[TunedModel, list[Row]]:
-    """From `loop ingest` to the tuned model. Gives its training examples too."""
-    home.mkdir(exist_ok=True)
-    (home / "logs.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
-    recipe = {"training_epochs": epochs, "training_learning_rate": 1e-3, "training_base_model": str(base)}
-    settings = Settings(home=home, clickhouse_url=None, datasets_sources="corrections,outcomes", **recipe)
+def train(arm: str, folder: Path, examples: int) -> Path:
+    """From the logs to the adapter, as the assets do it. Each arm is trained on the same number of examples."""
+    recipe = {"learning_rate": 2e-3, "batch_size": 2, "base_model": str(folder / "base"), "checkpoint_steps": 20}
+    options = {"clickhouse_url": None, "datasets_sources": "outcomes", "datasets_validation_share": 0}
+    settings = Settings(home=folder / arm, **options, **{f"training_{name}": each for name, each in recipe.items()})
     try:
-        command = [sys.executable, "-m", "loop_pipeline.cli", "ingest", home / "logs.jsonl"]
-        subprocess.run(command, env={"LOOP_HOME": str(home), "PYTHONPATH": str(Path(__file__).parents[1])}, check=True)
-        store, destination = open_store(settings), Destination(settings)
-        for stage in dataset_stages(store, settings):
-            run_stage(store, stage)
-        tuned = tune_model(store, settings, progress=lambda message: print(message, flush=True))
-        return tuned, read_examples(destination, destination.find("latest"))["sft_train"]
+        service, destination = Service(settings), Destination(settings)
+        service.log(logs(arm))
+        for stage in dataset_stages(service.store, settings):
+            run_stage(service.store, stage)
+        rows = len(read_examples(destination, destination.find("latest"))["sft_train"])
+        print(f"{arm}: {rows} examples", flush=True)
+        settings = settings.model_copy(update={"training_epochs": examples / rows})
+        return tune_model(service.store, settings, progress=lambda message: print(message, flush=True)).adapter
     finally:
-        Engine(home).stop()
+        Engine(settings.home).stop()
 
 
-def examine(model: TrainableModel, tests: list[Request]) -> Results:
-    lines = [
-        {"task": text, "prompt": [{"role": "user", "content": text}], "completion": [call_of(action)], "tools": TOOLS}
-        for text, action in tests
-    ]
-    return measure(model, lines, [], batch_size=50)
+@dataclass
+class Episode:
+    """Addresses reach the model as placeholders, as they do in its training files."""
+
+    task: Task
+    messages: list[dict[str, Any]]
+    office: Office = field(default_factory=Office)
+    calls: list[Call] = field(default_factory=list)
+    placeholders: dict[str, str] = field(default_factory=dict)
+
+    def take(self, reply: str) -> bool:
+        """Makes the call, and says whether the episode goes on."""
+        name, _, arguments = reply.partition(" ")
+        for address, placeholder in self.placeholders.items():
+            arguments = arguments.replace(placeholder, address)
+        if not isinstance(given := parse(arguments), dict) or (name, given) in self.calls[-1:]:
+            return False
+        self.calls.append((name, given))
+        result = re.sub(r"[\w.]+@[\w.]+", self._placeholder, shortened(self.office.call(name, given)))
+        call = {"function": {"name": name, "arguments": parse(reply.partition(" ")[2])}}
+        self.messages += [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": result}]
+        return True
+
+    def _placeholder(self, address: re.Match[str]) -> str:
+        return self.placeholders.setdefault(address[0], f"[EMAIL_{len(self.placeholders) + 1}]")
 
 
-def judge(tests: list[Request], routed: list[str]) -> Results:
-    pairs = list(zip(tests, routed, strict=True))
-    return {
-        "right_tool": [(text, TOOL_OF[action] == TOOL_OF[chosen]) for (text, action), chosen in pairs],
-        "right_arguments": [(text, action == chosen) for (text, action), chosen in pairs],
-    }
+@torch.inference_mode()
+def replies(model: TrainableModel, episodes: list[Episode]) -> list[str]:
+    prompts = [model.tokens({"prompt": each.messages, "tools": None}) for each in episodes]
+    inputs = model.tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt")
+    written = model.network.generate(**inputs, max_new_tokens=_MOST_REPLY_TOKENS, do_sample=False)
+    return model.tokenizer.batch_decode(written[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+
+
+def play(model: TrainableModel, tasks: list[Task]) -> list[dict[str, Any]]:
+    going = episodes = [Episode(task, [{"role": "user", "content": task.query}]) for task in tasks]
+    for _ in range(_MOST_STEPS):
+        batches = [going[start : start + _AT_ONCE] for start in range(0, len(going), _AT_ONCE)]
+        going = [e for some in batches for e, reply in zip(some, replies(model, some), strict=True) if e.take(reply)]
+    return [dict(zip(("done", "wrong"), verdict(e.task, e.calls), strict=True), calls=e.calls) for e in episodes]
+
+
+def report(results: dict[str, list[dict[str, Any]]], tasks: list[Task]) -> None:
+    needs_change = np.array([bool(task.expected) for task in tasks])
+    done = {arm: np.array([each["done"] for each in episodes]) for arm, episodes in results.items()}
+    print(f"{len(tasks)} tasks, of which {needs_change.sum()} need a change")
+    for arm, each in done.items():
+        interval = "{:.0%} to {:.0%}".format(*wilson(each.sum(), len(each)))
+        wrong = sum(episode["wrong"] for episode in results[arm])
+        print(f"{arm}: done {each.sum()} ({interval}), {each[needs_change].sum()} with a change; wrong changes {wrong}")
+        if arm != "ours" and "ours" in done:
+            print(f"    ours against it: {paired_difference(each, done['ours'])}")
 
 
 def main() -> None:
-    from peft import PeftModel
-
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logs", type=int, default=1000)
-    parser.add_argument("--tests", type=int, default=450)
-    parser.add_argument("--epochs", type=float, default=1)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--folder", type=Path, help="Keep the work here. A run that was stopped goes on.")
-    arguments = parser.parse_args()
-    rng, data = random.Random(arguments.seed), json.loads(DATA.read_bytes())
-    known, logged, tests = ([(t, a) for t, a in data[split] if a in TOOL_OF] for split in ("val", "train", "test"))
-    known, logged = rng.sample(known, len(known)), rng.sample(logged, arguments.logs)
-    tests = rng.sample(tests, arguments.tests)
-    tests = [request for request in tests if request[0] not in dict(logged)]
-
-    agent = weak_agent(known, logged)
-    routed = agent.predict([text for text, _ in logged]).tolist()
-    runs, corrections = simulate(logged, routed, rng)
-    wrong = sum(chosen != action for chosen, (_, action) in zip(routed, logged, strict=True))
-    print(f"{len(runs)} runs, {wrong} of them wrong, {len(corrections)} corrected", flush=True)
-
-    results = {"the agent": judge(tests, agent.predict([text for text, _ in tests]).tolist())}
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, model = (arguments.folder or Path(scratch)).resolve(), TrainableModel.load(BASE)
-        with_tools = examine(model, tests[::10])
-        model.tokenizer.chat_template, model.tokenizer.response_template = SHORT_TEMPLATE, None
-        for piece in (model.network, model.tokenizer):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
+    parser.add_argument("--examples", type=int, default=500, help="How many each model is trained on.")
+    parser.add_argument("--out", type=Path, default=Path(".benchmarks/training"))
+    args = parser.parse_args()
+    folder, tasks = args.out.resolve(), workbench.tasks(workbench.REPORT)
+    if not (folder / "base").exists():
+        base = TrainableModel.load(BASE)
+        base.tokenizer.chat_template, base.tokenizer.response_template = TEMPLATE, None
+        for piece in (base.network, base.tokenizer):
             piece.save_pretrained(folder / "base")
-        results["base model"] = examine(model, tests)
-        # Unfiltered: every run counts as a success, and there are no corrections.
-        for name, records in (("unfiltered", [run | {"reward": 1} for run in runs]), ("ours", runs + corrections)):
-            tuned, examples = learn(folder / name, folder / "base", records, arguments.epochs)
-            print(name, tuned.as_metadata(), f"{time.process_time():.0f} CPU seconds so far", flush=True)
-            model = TrainableModel.load(str(folder / "base"))
-            model.network = PeftModel.from_pretrained(model.network, tuned.adapter).merge_and_unload()
-            results[name] = examine(model, tests)
-
-    labelled = [(e["prompt"][0]["content"], functions(e["completion"][0])[0]["arguments"]["action"]) for e in examples]
-    classifier = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10)).fit(*zip(*labelled, strict=True))
-    results["TF-IDF on our files"] = judge(tests, classifier.predict([text for text, _ in tests]).tolist())
-    report(results, with_tools)
-
-
-def report(results: dict[str, Results], with_tools: Results) -> None:
-    measures = ("right_tool", "right_arguments")
-    print_table(
-        {"model": name, "requests": len(each["right_tool"]), **{m: f"{rate(by_task(each[m])):.3f}" for m in measures}}
-        for name, each in (results | {"base model, shown the tools": with_tools}).items()
-    )
-    gains = {name: compare(each, results["ours"]) for name, each in results.items() if name != "ours"}
-    print_table({"ours over": name, **{m: f"{each[m].gain:+.3f}" for m in measures}} for name, each in gains.items())
-    print(f"{time.process_time():.0f} CPU seconds")
-    if any(gains[name][m].gain.low <= 0 for name in ("base model", "unfiltered") for m in measures):
-        raise SystemExit("The gain is not beyond the interval.")
+    saved = {arm: folder / f"{arm}.json" for arm in ARMS}
+    for arm in (arm for arm in args.arms if not saved[arm].exists()):
+        adapter = None if arm == "untuned" else train(arm, folder, args.examples)
+        model = TrainableModel.load(str(folder / "base"))
+        assert model.template == "own"
+        if adapter:
+            model.network = PeftModel.from_pretrained(model.network, adapter).merge_and_unload()
+        saved[arm].write_text(json.dumps(play(model, tasks)))
+    report({arm: json.loads(path.read_bytes()) for arm, path in saved.items() if path.exists()}, tasks)
 
 
 if __name__ == "__main__":

@@ -12,17 +12,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
+import orjson
 from openai import OpenAI
 
 from benchmarks.agent import workbench
 from benchmarks.agent.agent import Agent, Help
-from benchmarks.agent.helps import Advise, NearestSuccess, NoHelp
-from benchmarks.agent.report import print_report, read_episodes
+from benchmarks.agent.helps import Advise, NearestSuccess, NoHelp, Playbooks
+from benchmarks.agent.report import ARMS, print_report, read_episodes
 from benchmarks.agent.sandbox import verdict
 from benchmarks.agent.workbench import Task
 from benchmarks.corpora import run_assets, temporary_home
 from loop_pipeline import Loop
+from loop_pipeline.advice.lessons.stages import lesson_stages
+from loop_pipeline.advice.playbook.versions import write_version
+from loop_pipeline.engine.runner import run_stage
+from loop_pipeline.settings import Settings
 from loop_pipeline.store import open_store
 
 
@@ -62,8 +68,27 @@ class Bench:
             with _empty_loop() as (loop, learn):
                 learn(known)
                 self.play(arm, tasks, Advise(loop))
+        elif arm == "lessons":
+            self._with_lessons(tasks, known)
+        elif arm == "playbook":
+            self.play(arm, tasks, Playbooks({domain: _playbook(known, domain) for domain in {t.domain for t in tasks}}))
         else:
             self.play(arm, tasks, NearestSuccess(known) if arm == "nearest" else NoHelp())
+
+    def _with_lessons(self, tasks: list[Task], known: list[dict[str, Any]]) -> None:
+        """The agent's model words them. A task that gets none keeps its episode of `advise`, whose prompt it has."""
+        with patch.dict(os.environ, LOOP_ADVICE_LESSONS="true"), _empty_loop() as (loop, learn):
+            learn(known)
+            llm = {"openai_model": self.agent.model, "openai_base_url": str(self.agent.client.base_url)}
+            store, kept = open_store(Settings(**llm, llm_timeout_seconds=3600)), self.folder / "wordings.json"
+            store.insert("lesson_wordings", json.loads(kept.read_bytes()) if kept.exists() else [])
+            run_stage(store, *lesson_stages(store, store.settings))
+            kept.write_bytes(orjson.dumps(store.query("SELECT * FROM lesson_wordings FINAL")))
+            without = [task for task in tasks if not loop.advise(task.query).lessons]
+            episodes = self.play("advise", without, Advise(loop))
+            with (self.folder / "lessons.jsonl").open("a") as file:
+                file.writelines(json.dumps(episode) + "\n" for episode in episodes)
+            self.play("lessons", tasks, Advise(loop))
 
     def _learn_from_own_runs(self, tasks: list[Task]) -> None:
         """Round n tries the n-th task of each kind, advised from the rounds before."""
@@ -73,6 +98,13 @@ class Bench:
                 episodes = self.play("rounds", chosen, Advise(loop))
                 learn([{"id": each["task_id"], "reward": int(each["done"])} | each for each in episodes])
             self.play("own", [task for task in tasks if self.own_domain in (None, task.domain)], Advise(loop))
+
+
+def _playbook(runs: list[dict[str, Any]], domain: str) -> str:
+    with _empty_loop() as (loop, learn):
+        learn([run for run in runs if run["task_id"].startswith(domain)])
+        write_version(open_store(Settings()))
+        return loop.playbook().text
 
 
 @contextmanager
@@ -89,7 +121,7 @@ def _empty_loop() -> Iterator[tuple[Loop, Any]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("arms", nargs="*", metavar="ARM", help="none, nearest, advise or own. With none, only report.")
+    parser.add_argument("arms", nargs="*", metavar="ARM", help=f"Of {', '.join(ARMS)}. With no arm, only report.")
     parser.add_argument("--url", default="http://127.0.0.1:11434/v1", help="The key, if any, is OPENAI_API_KEY.")
     parser.add_argument("--model", default="smollm3")
     parser.add_argument(
@@ -100,7 +132,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path(".benchmarks/agent"))
     parser.add_argument("--chart", type=Path, help="An SVG file to write.")
     args = parser.parse_args()
-    if unknown := set(args.arms) - {"none", "nearest", "advise", "own"}:
+    if unknown := set(args.arms) - ARMS.keys():
         parser.error(f"no such arm: {min(unknown)}")
     args.out.mkdir(parents=True, exist_ok=True)
     client = OpenAI(base_url=args.url, api_key=os.environ.get("OPENAI_API_KEY", "none"), timeout=3600)

@@ -41,6 +41,16 @@ class NearestSuccess(NoHelp):
         return "\n".join([f"A similar task that was done well: {messages[1]['content']}", *calls])
 
 
+class Playbooks(NoHelp):
+    """One for each domain, as three agents would have."""
+
+    def __init__(self, texts: dict[str, str]) -> None:
+        self._texts = texts
+
+    def before(self, task: Task) -> str:
+        return self._texts[task.domain]
+
+
 class Advise:
     def __init__(self, loop: Loop) -> None:
         self._loop = loop

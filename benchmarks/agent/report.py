@@ -15,6 +15,8 @@ ARMS = {
     "nearest": "The nearest successful run",
     "advise": "advise",
     "own": "advise, from its own runs",
+    "lessons": "advise, with LLM lessons",
+    "playbook": "The playbook",
 }
 
 
@@ -46,7 +48,7 @@ def print_report(folder: Path, tasks: list[Task], chart: Path | None) -> None:
             f"{ARMS[arm]}: done {done.sum()} ({done[needs_change].sum()} with a change, {done[~needs_change].sum()} "
             f"without), wrong changes {results['wrong'].sum()}, tokens {results['tokens'].mean():.0f}"
         )
-        for other in list(arms)[: min(list(arms).index(arm), 2)]:
+        for other in list(arms)[: min(list(arms).index(arm), 3)]:
             done, wrong = (paired_difference(arms[other][name], results[name]) for name in ("done", "wrong"))
             print(f"    against {other}: done {done}, wrong changes {wrong}")
     rounds = read_episodes(folder / "rounds.jsonl")
