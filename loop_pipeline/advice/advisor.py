@@ -19,6 +19,7 @@ from loop_pipeline.advice.procedures import LearnedProcedure
 from loop_pipeline.advice.selection import Selection
 from loop_pipeline.advice.texts import (
     Templates,
+    example_lines,
     fix_lines,
     pitfall_text,
     procedure_text,
@@ -142,21 +143,21 @@ class Advisor:
             return advice
         found = Selection.of(task, loaded.experience, chooser, viewer)
         hits = self._hits(LESSON, [KIND_TAG + found.kind_id], viewer) if found.kind_id else []
-        with_learned = bool(found.ways) and self._settings.advice_lessons  # they name changes, which must be asked for
+        with_learned = found.ways and self._settings.advice_lessons  # they name changes, which must be asked for
         advice.lessons = [hit for hit in hits if with_learned or hit.source_type != "procedure"][:_MOST_LESSONS]
         lessons = [hit.text for hit in advice.lessons]
         if not found.ways:
             advice.examples = found.idle_examples()
-            return self._with_text(advice, found.idle_lines(say), lessons)
+            return self._with_text(advice, found.unsolved_lines(say), lessons)
 
         best = found.ways[0].procedure
-        warnings = loaded.experience.pitfalls(best, viewer)
+        warnings = {} if found.failures else loaded.experience.pitfalls(best, viewer)
         rows = self._store.query(_DECIDED, ids={i for way in found.ways for i in _ids_of(way.procedure)} | {*warnings})
         out = {row["knowledge_id"] for row in rows if row["is_out"]}
         edited = {row["knowledge_id"]: row["edited"] for row in rows}
         if not out.isdisjoint(_ids_of(best)):  # another kind's procedure would only stand in for it
             return self._with_text(advice, [], lessons)
-        lines, closing = list[str](), list[str]()
+        lines, closing = found.unsolved_lines(say) if found.failures else [], list[str]()
         for way in [each for each in found.ways if out.isdisjoint(_ids_of(each.procedure))][:top_k]:
             example = loaded.experience.example(way.run, viewer)
             worded = next(filter(None, map(edited.get, _ids_of(way.procedure))), "")
@@ -169,9 +170,12 @@ class Advisor:
                     **loaded.experience.runs_by_outcome(way.procedure),
                 )
             )
-            advice.examples += [] if worded else [example]
-            lines += [worded] if worded else found.lines(way, example, say)
-            closing += [] if worded or top_k > 1 else found.closing_lines(example, say)
+            if worded:
+                lines.append(worded)
+            elif not found.failures:
+                advice.examples.append(example)
+                lines += example_lines(way.procedure, way.run, example, say)
+                closing += found.closing_lines(way, example, say) if top_k == 1 else []
         advice.examples += found.idle_examples()
         advice.pitfalls = [
             Hit(

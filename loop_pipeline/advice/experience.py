@@ -10,7 +10,7 @@ from loop_pipeline.advice.examples import own_example, shared_example
 from loop_pipeline.advice.fixes import Fix, fixes_by_tool
 from loop_pipeline.advice.lessons.rules import Lesson, lessons_in
 from loop_pipeline.advice.pitfalls import Pitfall, find_pitfalls
-from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure, idle_runs, procedures_of
+from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure, procedures_of
 from loop_pipeline.hashing import content_id
 from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.outcomes.kinds.origins import fold
@@ -50,10 +50,10 @@ class Experience:
         return [each for kind_id, samples in self.by_kind.items() for each in procedures_of(kind_id, samples)]
 
     @cached_property
-    def idle(self) -> dict[str, list[CleanRun]]:
-        """Of each kind in which runs change things, the successful ones that rightly did not."""
-        looking = {each.kind_id for each in self.procedures if not each.changes}
-        return {kind_id: idle_runs(samples) for kind_id, samples in self.by_kind.items() if kind_id not in looking}
+    def unsolved(self) -> Counter[str]:
+        """How many runs failed, of each kind that has no procedure."""
+        solved = {each.kind_id for each in self.procedures}
+        return Counter(s.kind_id for s in self.samples if s.task.outcome == "failure" and s.kind_id not in solved)
 
     @cached_property
     def fixes(self) -> dict[str, list[Fix]]:

@@ -32,7 +32,10 @@ class Templates:
     none_found: str = "If {} finds nothing, you are done: do not call {}."
     nothing: str = "A similar task, in which rightly nothing was changed: {}"
     done: str = "If {} finds nothing, you are done: change nothing."
-    borrowed: str = "If your task does need a change, this is how a related task made one:"
+    unsolved: str = (
+        "No run of this kind of task has made a change that was right, and {} failed. "
+        "Look things up first. Unless you are sure what to change, change nothing."
+    )
     only: str = "Give {} only these arguments: {}."
     yours: str = "In your task, {} takes {}."
     start: str = "Your first call is {}."
@@ -62,7 +65,10 @@ _IN_JAPANESE = Templates(
     none_found="{} で何も見つからなければ、{} は呼び出さずに終了します。",
     nothing="似た依頼で、何も変更しないのが正解だった例: {}",
     done="{} で何も見つからなければ、何も変更せずに終了します。",
-    borrowed="変更が必要な場合は、関連する依頼での次の呼び出しを参考にします。",
+    unsolved=(
+        "この種の依頼で正しく変更できた例はなく、{} 件が失敗しています。"
+        "まず調べ、確信がなければ何も変更しないでください。"
+    ),
     only="{} に渡す引数は {} だけです。",
     yours="今回の依頼では、{} に {} を渡します。",
     start="最初に {} を呼び出します。",
@@ -120,11 +126,10 @@ def idle_example_lines(run: CleanRun, example: Example, say: Templates) -> list[
     ]
 
 
-def borrowed_lines(run: CleanRun, example: Example, say: Templates) -> list[str]:
-    """Only its changes, for a task whose lookups a nearer run shows."""
-    changes = [shown for call, shown in zip(run.calls, example.calls, strict=True) if call.changes]
-    sources = {name: example.calls[number - 1].name for call in changes for name, number in call.sources.items()}
-    return [say.borrowed, *map(_call, changes), *(say.take.format(*pair) for pair in sources.items())]
+def example_lines(procedure: LearnedProcedure, run: CleanRun, example: Example, say: Templates) -> list[str]:
+    heading = say.judged if example.judged else say.example if procedure.is_proven else say.unproven
+    note = say.invented if example.invented else say.own
+    return [heading.format(example.request), *step_lines(procedure, run, example, say, note)]
 
 
 def value_lines(example: Example, values: dict[tuple[str, str], str], say: Templates) -> list[str]:

@@ -200,3 +200,4 @@ def test_a_kind_that_succeeded_only_by_doing_nothing_gets_that_example_and_no_ch
     advice = loop.advise("If any loan is overdue, send a reminder for it")
     assert (advice.procedures, [example.tools for example in advice.examples]) == ([], [["search_loans"]])
     assert "If search_loans finds nothing, you are done" in advice.text and "close_loan" not in advice.text
+    assert "was right, and 4 failed" in advice.text

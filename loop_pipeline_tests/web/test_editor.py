@@ -10,9 +10,11 @@ from playwright.sync_api import expect
 from rapidfuzz.distance import Levenshtein
 
 from loop_pipeline import Loop
+from loop_pipeline.annotation.stages import trajectory_stages
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.ingest.loader import ingest_file
 from loop_pipeline_tests.datasets.test_sources import told
+from loop_pipeline_tests.models.test_judge import cancelling, judge, labelled
 from loop_pipeline_tests.outcomes.runs import conversation, read_runs
 
 expect.set_options(timeout=20_000)
@@ -480,3 +482,17 @@ def test_the_server_checks_edits_and_computes_their_distances(bench, url):
     assert "no step 9" in refused[0].text
     assert [post().json()["total_edit_distance"] for _ in range(2)] == [3, 3]
     assert bench.store.value("SELECT count() FROM correction_log") == 1
+
+
+def test_a_run_with_no_outcome_shows_its_verdict_and_takes_a_label_and_the_dashboard_shows_the_agreement(store, visit):
+    judge(store, cancelling(900, 1), *labelled(range(60)), then=[trajectory_stages])
+    page = visit("")
+    page.get_by_label("Signal").select_option("No outcome")
+    expect(page.locator("#rows tr")).to_have_count(1)
+    page.locator("#rows a").click()
+    expect(page.locator("#verdict")).to_contain_text("Judged a success")
+    page.keyboard.press("t")
+    expect(page.locator("#verdict")).to_have_text("Recorded as a failure.")
+    judge(store)
+    page.goto(page.url.partition("/editor")[0] + "/dashboard")
+    expect(page.locator("#judge")).to_contain_text("It agrees with 98% of 61 known outcomes")
