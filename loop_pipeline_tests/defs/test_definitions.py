@@ -45,6 +45,7 @@ def test_an_asset_depends_on_each_asset_whose_rows_make_its_work(defs, store, se
         asset: {writer for stage in each for table in tables_in(stage.source) - {"ledger"} for writer in writers[table]}
         for asset, each in stages.items()
     }
+    reads["task_kinds"].remove("judged_outcomes")  # which runs these stages itself, after its verdicts
     for asset, upstream in reads.items():
         parents = {key.path[-1] for key in graph.get(dg.AssetKey(asset)).parent_keys}
         assert upstream & {key.path[-1] for key in graph.get_all_asset_keys()} - {asset} <= parents, asset
