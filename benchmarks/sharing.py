@@ -10,12 +10,16 @@ from loop_pipeline_tests.knowledge.conversations import current, talk
 LOGS = Path(__file__).parent / "knowledge_logs"
 
 
+def read_facts(split: str) -> list[list[str]]:
+    return [line.split("\t") for line in (LOGS / f"facts.{split}.tsv").read_text("utf-8").splitlines()]
+
+
 def measure(split: str, show: bool = False) -> tuple[int, int, int]:
     """The number of facts, of those that are shared, and of those whose three answers have the very same terms.
 
     A fact is shared if a shared entry comes from its three conversations and has the value that was told.
     """
-    facts = [line.split("\t") for line in (LOGS / f"facts.{split}.tsv").read_text("utf-8").splitlines()]
+    facts = read_facts(split)
     logs = [
         talk(f"{number}-{user}", *said[2 * user : 2 * user + 2], user_id=f"user-{user}")
         for number, (_, *said) in enumerate(facts)
