@@ -5,6 +5,7 @@ from dataclasses import replace
 from loop_pipeline.runs.events import Event
 from loop_pipeline.runs.injected import split_injected
 from loop_pipeline.runs.run import Run
+from loop_pipeline.runs.values import parse
 from loop_pipeline.text.masking import Masker
 
 _KEPT = ("tool_call_id", "is_error", "reward", "retrieved_ids", "task_id", "utc_offset")
@@ -22,7 +23,8 @@ def masker_for(trace: Run, *, numbered: bool = False) -> Masker:
 def mask_trace(trace: Run, masker: Masker) -> Run:
     """Without personal data, the system prompt, and metadata that extraction has no use for.
 
-    What a tool injected into a message moves to `metadata["injected"]`.
+    What a tool injected into a message moves to `metadata["injected"]`. A call's `metadata["argument_hashes"]` still tells
+    apart two values that have one placeholder.
     """
 
     def masked(event: Event) -> Event:
@@ -31,6 +33,8 @@ def mask_trace(trace: Run, masker: Masker) -> Run:
             metadata["tags"] = [masker.mask(str(tag)) for tag in (tags if isinstance(tags, list) else [tags])]
         if event.event_type == "feedback" and (comment := _comment(event)):
             metadata["comment"] = masker.mask(comment)
+        if event.event_type == "tool_call" and isinstance(arguments := parse(event.content), dict):
+            metadata["argument_hashes"] = {key: hash(repr(value)) for key, value in arguments.items()}
         title = str(event.metadata.get("title") or "") if event.event_type == "document" else ""
         content = event.content if title in event.content else f"{title}\n\n{event.content}"
         if event.event_type in ("user_input", "system"):

@@ -46,9 +46,8 @@ def test_an_asset_depends_on_each_asset_whose_rows_make_its_work(defs, store, se
         for asset, each in stages.items()
     }
     reads["task_kinds"].remove("judged_outcomes")  # which runs these stages itself, after its verdicts
-    for asset, upstream in reads.items():
-        parents = {key.path[-1] for key in graph.get(dg.AssetKey(asset)).parent_keys}
-        assert upstream & {key.path[-1] for key in graph.get_all_asset_keys()} - {asset} <= parents, asset
+    parents = {key.path[-1]: {up.path[-1] for up in graph.get(key).parent_keys} for key in graph.get_all_asset_keys()}
+    assert {(up, asset) for asset in reads for up in reads[asset] & parents.keys() - {asset} - parents[asset]} == set()
     assert reads["knowledge"] >= {"events", "correction_log"}
     assert "knowledge" in reads["embeddings"]
     # It also looks up the entries that a search found, which makes no work.

@@ -31,6 +31,13 @@ def test_an_error_is_kept_with_the_change_that_fixed_it():
     assert claim.source_event_ids == ["t-1", "t-2", "t-3", "t-4"]
 
 
+@pytest.mark.parametrize(("error", "fix"), [("owner is not on the team", "owner"), ("refused", "lane = Open, owner")])
+def test_a_fix_names_a_masked_value_that_changed_and_only_what_the_error_names(error, fix):
+    failure = tool("add_card", {"owner": "kai@example.com", "lane": "open"}, f"Error: {error}")
+    retry = tool("add_card", {"owner": "kai.ono@example.com", "lane": "Open"}, "ok")
+    assert kept("ok", failure, retry) == [f"add_card failed: {error}\nIt worked after changing: {fix}"]
+
+
 def test_an_error_is_kept_with_the_call_that_fixed_it():
     steps = tool("push", {}, "エラー: 認証の期限切れです"), tool("login", {}, "ok"), tool("push", {}, "ok")
     assert kept("ok", *steps) == ["push のエラー: 認証の期限切れです\n先に実行すると成功: login"]

@@ -35,7 +35,7 @@ def task_kinds(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     return WORK["task_kinds"].materialize(context, loop)
 
 
-@dg.asset(group_name="runs", deps=[task_kinds], partitions_def=DAILY, kinds={"clickhouse"})
+@dg.asset(group_name="runs", deps=[runs, task_kinds], partitions_def=DAILY, kinds={"clickhouse"})
 def judged_outcomes(context: dg.AssetExecutionContext, loop: LoopResource) -> Result:
     """One row per run that the judge has read: whether its task was done, why, and whether that counts."""
     return WORK["judged_outcomes"].materialize(context, loop)

@@ -11,7 +11,7 @@ from rapidfuzz import fuzz
 from loop_pipeline.knowledge.statements import Statement
 from loop_pipeline.runs.calls import ToolCall
 from loop_pipeline.runs.commands import Command, commands_in
-from loop_pipeline.runs.effects import name_suggests_change
+from loop_pipeline.runs.effects import name_suggests_change, name_words
 from loop_pipeline.runs.run import Run
 from loop_pipeline.runs.values import fields, is_code, parse, show
 from loop_pipeline.text import dialogue, wording
@@ -44,6 +44,11 @@ class _Attempt:
         self.line = self.call.command
         commands = commands_in(self.line)
         self.commands = [each for each in commands if not each.only_looks or each.words == ("true",)] or commands
+
+    def argument(self, key: str) -> tuple[Any, int | None]:
+        """Its masked value, and a hash of the logged one."""
+        hashes = self.call.call.metadata.get("argument_hashes", {}) if self.call.call else {}
+        return self.arguments.get(key), hashes.get(key)
 
     @property
     def codes(self) -> set[str]:
@@ -153,17 +158,25 @@ def _changes(failure: _Attempt, retry: _Attempt) -> list[str]:
     if failure.line:
         return [] if failure.commands == retry.commands else [f"`{_cut(retry.line)}`"]
     changes, private = [], bool(failure.codes | retry.codes)
-    for key in sorted(failure.arguments.keys() | retry.arguments.keys()):
+    for key in _changed_arguments(failure, retry):
         old, new = failure.arguments.get(key), retry.arguments.get(key)
         if old == new:
-            continue
-        if private and isinstance(old, str) and isinstance(new, str) and is_code(old, key) and old and old in new:
+            changes.append(key)
+        elif private and isinstance(old, str) and isinstance(new, str) and is_code(old, key) and old and old in new:
             changes.append(f"{key} = {re.sub(r'[0-9]+', '<n>', new.replace(old, '<id>'))}")
         elif new is not None and (not private or isinstance(new, bool) or show(new) in failure.message):
             changes.append(f"{key} = {_cut(show(new))}")
         else:
             changes.append(key)
     return changes
+
+
+def _changed_arguments(failure: _Attempt, retry: _Attempt) -> list[str]:
+    """Where the error names some of them, the others changed by the way."""
+    keys = sorted(failure.arguments.keys() | retry.arguments.keys())
+    changed = [key for key in keys if failure.argument(key) != retry.argument(key)]
+    said = set(name_words(failure.message))
+    return [key for key in changed if not said.isdisjoint(name_words(key))] or changed
 
 
 def _fix(failure: _Attempt, changes: list[str], between: list[ToolCall], left_out: int) -> str:
