@@ -32,6 +32,11 @@ from loop_pipeline.store import Store, open_store
 from loop_pipeline.store.embedded.engine import Engine
 
 _SENTENCES, _BATCH = 4000, 50_000
+_STARTS = {
+    "first search, which builds the indexes, s": False,
+    "first search of a later client, s": False,
+    "the same, when it first learns from the votes, s": True,
+}
 
 
 @dataclass(frozen=True)
@@ -112,8 +117,8 @@ def share_of_exact(loop: Loop, questions: list[str], mode: str) -> float:
 def measure(stores: list[Store], material: Material, questions: list[str]) -> dict[str, list[float]]:
     """A figure for each store. They take turns, so that a noisy machine slows them alike."""
     figures = {}
-    for start in ("first search, which builds the indexes, s", "first search of a later client, s"):
-        loops = [Loop(settings=store.settings) for store in stores]
+    for start, learning in _STARTS.items():
+        loops = [Loop(settings=store.settings.model_copy(update={"learn_from_feedback": learning})) for store in stores]
         figures[start] = [milliseconds(partial(loop.search, questions[0])) / 1000 for loop in loops]
         err.print(start, figures[start])
     for mode in ("hybrid", "keyword", "vector"):

@@ -23,8 +23,8 @@ def masker_for(trace: Run, *, numbered: bool = False) -> Masker:
 def mask_trace(trace: Run, masker: Masker) -> Run:
     """Without personal data, the system prompt, and metadata that extraction has no use for.
 
-    What a tool injected into a message moves to `metadata["injected"]`. A call's `metadata["argument_hashes"]` still tells
-    apart two values that have one placeholder.
+    What a tool injected into a message moves to `metadata["injected"]`. A call's `metadata["argument_hashes"]` still
+    tells apart two values that have one placeholder.
     """
 
     def masked(event: Event) -> Event:

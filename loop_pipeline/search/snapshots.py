@@ -1,4 +1,7 @@
-"""The configs, index and feedback that a search uses. One query to ClickHouse tells whether they are up to date."""
+"""The configs, index and feedback that a search uses, kept up to date.
+
+One query to ClickHouse tells whether they are. The embedded engine is not asked while no process has written to it.
+"""
 
 import threading
 import time
@@ -22,6 +25,7 @@ _SERVING = {"config_log", "serving_models", "model_weights"}
 _INDEXED = {"knowledge_entries", "entry_vectors", "forgotten"}
 _WATCHED = {*_SERVING, *_INDEXED, "query_votes"}
 _TRUST_SECONDS = 60  # after which the tables are looked at even so, in case two changes cancelled out
+_QUIET_SECONDS = 1  # after which the embedded engine is asked even so: rows expire, and other clients may write
 
 
 @dataclass(frozen=True)
@@ -50,10 +54,16 @@ class SnapshotReader:
         self._sizes: dict[str, tuple[int, ...]] = {}
         self._trusted_until, self._erasures = 0.0, 0
         self._next: Future[Snapshot] | None = None
+        self._checked: tuple[Future[Snapshot], bytes, float] | None = None
+        """The latest check, with the store's last write and the time before it began."""
         self._joining, self._checking = threading.Lock(), threading.Lock()
 
     def check(self) -> Future[Snapshot]:
         """A snapshot with all that was written before this call. Callers share a check that has not yet begun."""
+        if self._checked:
+            done, last_write, began = self._checked
+            if time.monotonic() < began + _QUIET_SECONDS and last_write == self._store.last_write():
+                return done
         with self._joining:
             if not self._next:
                 future: Future[Snapshot] = Future()
@@ -67,7 +77,10 @@ class SnapshotReader:
             with self._joining:
                 self._next = None
             try:
-                future.set_result(self._refreshed())
+                last_write, began = self._store.last_write(), time.monotonic()
+                snapshot = self._refreshed()
+                self._checked = None if last_write is None else (future, last_write, began)
+                future.set_result(snapshot)
             except BaseException as error:
                 future.set_exception(error)
 

@@ -115,7 +115,7 @@ class Database:
 
     def execute(self, sql: str, /, **params: Any) -> None:
         """Run a statement that changes something, and wait for it: a mutation of a large table takes hours."""
-        self._call(lambda client: client.raw_query(**self._bind(sql, params)), wait=_MUTATION_WAIT_SECONDS)
+        self._write(lambda client: client.raw_query(**self._bind(sql, params)), wait=_MUTATION_WAIT_SECONDS)
 
     @retry(retry=retry_if_exception_type(Busy), wait=wait_random(0.01, 0.1))
     def change_schema(self, sql: str) -> None:
@@ -142,7 +142,8 @@ class Database:
         body = orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY)  # JSONEachRow also takes its rows as one array
         data = f"{statement} FORMAT JSONEachRow\n".encode() + body if statement else body
         settings = {"log_comment": self.log_comment} | (_COALESCE if coalesce else {})
-        self._call(lambda client: client.raw_insert("" if statement else table, None, data, settings, "JSONEachRow"))
+        send = self._call if coalesce else self._write
+        send(lambda client: client.raw_insert("" if statement else table, None, data, settings, "JSONEachRow"))
 
     def export(self, source: str, columns: Sequence[str]) -> Iterator[bytes]:
         """Rows in ClickHouse's own format, for `load`. `source` is SQL of ours."""
@@ -159,11 +160,15 @@ class Database:
         if first := next(rest, b""):
             body = (chunk for chunk in chain([first], rest))  # the client streams only a generator
             send = methodcaller("raw_insert", table, columns, body, dict(_LOAD), "Native")
-            self._call(send, restarts=0, wait=_MUTATION_WAIT_SECONDS)
+            self._write(send, restarts=0, wait=_MUTATION_WAIT_SECONDS)
 
     def sizes(self, tables: Iterable[str]) -> dict[str, tuple[int, ...]]:
         """Each table's stored rows, then other figures that any insert, merge or deletion moves. It reads no table."""
         return {name: tuple(figures) for name, figures in self.column(_SIZES, tables=sorted(tables))}
+
+    def last_write(self) -> bytes | None:
+        """Changes with each write but a coalesced insert. None on a server, to which other machines write too."""
+        return None if self.url else Engine(self.settings.home).last_write()
 
     def now(self) -> datetime:
         """The server's clock: the only one that all workers share."""
@@ -190,6 +195,13 @@ class Database:
 
     def _for_layout(self, sql: str) -> str:
         return sql
+
+    def _write(self, action: Callable[[Client], object], restarts: int = 2, wait: int = _WAIT_SECONDS) -> None:
+        try:
+            self._call(action, restarts, wait)
+        finally:
+            if not self.url:
+                Engine(self.settings.home).note_write()
 
     def _call(self, action: Callable[[Client], T], restarts: int = 2, wait: int = _WAIT_SECONDS) -> T:
         return _UNTIL_QUORUM.copy()(lambda: self._attempt(action, restarts, wait))

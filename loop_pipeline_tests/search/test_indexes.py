@@ -1,10 +1,11 @@
 import random
-from collections import Counter
 
 import numpy as np
 import pytest
 
+from loop_pipeline.search import snapshots
 from loop_pipeline.search.audience import Audience
+from loop_pipeline.search.indexes import saved
 from loop_pipeline.search.indexes import updater as updating
 from loop_pipeline.search.indexes.arrays import id_array
 from loop_pipeline.search.indexes.index import Index
@@ -14,6 +15,7 @@ from loop_pipeline.search.indexes.revisions import Revisions
 from loop_pipeline.search.indexes.saved import SavedSegments, erase_saved
 from loop_pipeline.search.indexes.vectors import CODED_FROM
 from loop_pipeline.search.searcher import Searcher
+from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import record_forgotten
 from loop_pipeline_tests.search.conftest import finish_merging
 
@@ -69,16 +71,19 @@ def test_only_rewritten_and_deleted_entries_are_news(library, store):
     assert revisions.advanced(store)[1].tolist() == []
 
 
-def test_a_search_of_an_unchanged_store_asks_it_one_question(library, store, facts, monkeypatch):
+@pytest.mark.parametrize(("quiet_seconds", "questions"), [(0, 1), (3600, 0)])
+def test_an_unchanged_store_is_asked_once_at_most(library, store, facts, monkeypatch, quiet_seconds, questions):
+    monkeypatch.setattr(snapshots, "_QUIET_SECONDS", quiet_seconds)
     library.add(facts)
-    asked, call = Counter(), store._call
-    monkeypatch.setattr(store, "_call", lambda *args, **kwargs: asked.update(["n"]) or call(*args, **kwargs))
-    counts = []
+    asked, call, counts = [], store._call, []
+    monkeypatch.setattr(store, "_call", lambda *args, **options: asked.append(args) or call(*args, **options))
     for _ in range(6):  # the first writes the first config, and ClickHouse may merge parts at any time
         asked.clear()
-        assert library.searcher.search("staging port").hits
-        counts.append(asked["n"])
-    assert min(counts) == 1
+        assert library.search("staging port")
+        counts.append(len(asked))
+    assert min(counts) == questions
+    Store(library.settings).execute("DELETE FROM knowledge_entries WHERE true")  # as another process would
+    assert not library.search("staging port")
 
 
 def test_a_new_process_reads_only_what_was_not_saved(library, store, facts, monkeypatch):
@@ -93,7 +98,9 @@ def test_a_new_process_reads_only_what_was_not_saved(library, store, facts, monk
     assert read == [b"new"]
 
 
-def test_a_damaged_segment_is_rebuilt_with_a_log_line(library, store, facts, caplog):
+@pytest.mark.parametrize("large_from", [saved._LARGE, 0])
+def test_a_damaged_segment_is_rebuilt_with_a_log_line(library, store, facts, caplog, monkeypatch, large_from):
+    monkeypatch.setattr(saved, "_LARGE", large_from)
     library.add(facts)
     expected = found(library.searcher, "staging port")
     damages = {

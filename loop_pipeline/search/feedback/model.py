@@ -48,6 +48,8 @@ class FeedbackModel:
         own = content_id(own_user)
         current = (
             replace(vote, knowledge_ids=inherit(vote, gone, successors), voter="" if vote.voter == own else vote.voter)
+            if vote.voter == own or not gone.isdisjoint(vote.knowledge_ids)
+            else vote
             for vote in votes.all
         )
         pool_from = None if own_user else store.settings.pool_anonymous_from

@@ -54,7 +54,6 @@ _VOTES = f"""
 SELECT toString({_KEY}) AS key, query_hash, user_id, rater, trace_id, knowledge_ids, vote, vector, terms, created_at
 {_WANTED} AND key IN keys
 """
-_BATCH = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,12 +88,11 @@ class Votes:
         keys = set(store.column(_KEYS, model=self.space, before=self.before))
         if keys == self.by_key.keys():
             return self
-        by_key, new = {key: self.by_key.get(key) for key in keys}, sorted(keys - self.by_key.keys())
-        for first in range(0, len(new), _BATCH):
-            for row in store.query(_VOTES, model=self.space, before=self.before, keys=set(new[first : first + _BATCH])):
-                key, packed, user_id, rater = map(row.pop, ("key", "vector", "user_id", "rater"))
-                voter = rater or (user_id and content_id(user_id))
-                by_key[key] = Vote(**row, voter=voter, vector=unpack(packed)[0]) if packed else None
+        by_key, new = {key: self.by_key.get(key) for key in keys}, keys - self.by_key.keys()
+        for row in store.stream(_VOTES, model=self.space, before=self.before, keys=new) if new else ():
+            key, packed, user_id, rater = map(row.pop, ("key", "vector", "user_id", "rater"))
+            voter = rater or (user_id and content_id(user_id))
+            by_key[key] = Vote(**row, voter=voter, vector=unpack(packed)[0]) if packed else None
         return replace(self, by_key=by_key)
 
 

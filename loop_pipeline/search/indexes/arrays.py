@@ -9,8 +9,21 @@ def id_array(ids: Iterable[str]) -> np.ndarray:
     return np.array([each.encode() for each in ids], dtype=bytes)
 
 
+def union(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    """Of sorted ids. A stable sort merges them, many times faster than `np.unique` hashes them."""
+    ids = np.sort(np.concatenate([id_array([]), *arrays]), kind="stable")
+    return ids[firsts_of(ids)]
+
+
+def firsts_of(values: np.ndarray) -> np.ndarray:
+    """Where each run of equal values starts."""
+    return np.flatnonzero(np.append(len(values) > 0, values[1:] != values[:-1]))
+
+
 def common(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where two sorted arrays of distinct values hold the same, at a cost that follows the shorter."""
+    if len(first) == len(second) and (first == second).all():
+        return np.arange(len(first)), np.arange(len(first))
     if len(first) < len(second):
         return common(second, first)[::-1]
     places = np.minimum(np.searchsorted(first, second), len(first) - 1)

@@ -8,18 +8,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from loop_pipeline.search.indexes.arrays import common, id_array
+from loop_pipeline.search.indexes.arrays import common, firsts_of, id_array, union
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 
 _PARTS = "SELECT DISTINCT _part FROM $table"
 _ROWS = """
-SELECT part, groupArrayIf(knowledge_id, wanted) AS ids, groupArrayIf(stamp, wanted) AS stamps
-FROM (
-    SELECT _part AS part, knowledge_id, $condition AS wanted, max($stamp) AS stamp
-    FROM $table WHERE _part IN parts GROUP BY ALL
-)
-GROUP BY part
+SELECT _part AS part, groupArrayIf(knowledge_id, $condition) AS ids, groupArrayIf($stamp, $condition) AS stamps
+FROM $table WHERE _part IN parts GROUP BY part
 """
 ENTRY_STAMP = "toUnixTimestamp64Micro(revision) * 2 + (status = 'current')"
 """A revision as a number, which is odd if the entry is current."""
@@ -57,7 +53,7 @@ class Revisions:
         now = replace(self, parts={name: parts[name] for name in names})
         kept = set() if anew else names & self.parts.keys()
         changed = (ids for each in (self, now) for name, (ids, _) in each.parts.items() if name not in kept)
-        touched = np.unique(np.concatenate([id_array([]), *changed]))
+        touched = union(changed)
         return now, touched[now.latest(touched) != self.latest(touched)]
 
     def _read(self, store: Store, names: set[str]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -65,8 +61,9 @@ class Revisions:
         parts = {}
         for row in store.query(sql, parts=names, space=self.space) if names else []:
             ids = id_array(row["ids"])
-            order = np.argsort(ids)
-            parts[row["part"]] = ids[order], np.array(row["stamps"], np.int64)[order]
+            order = np.argsort(ids, kind="stable")
+            firsts = firsts_of(ids := ids[order])
+            parts[row["part"]] = ids[firsts], np.maximum.reduceat(np.array(row["stamps"], np.int64)[order], firsts)
         return parts
 
     def latest(self, ids: np.ndarray) -> np.ndarray:

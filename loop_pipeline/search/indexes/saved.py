@@ -28,9 +28,10 @@ from loop_pipeline.text.terms import TERMS_VERSION
 
 logger = logging.getLogger(__name__)
 
-_FORMAT = (3, TERMS_VERSION, version("tantivy"))
+_FORMAT = (4, TERMS_VERSION, version("tantivy"))
 _MANIFEST = "manifest.json"
 _ABANDONED_SECONDS = 24 * 3600
+_LARGE = 1 << 23  # bytes
 
 
 class SegmentErased(Outage):
@@ -61,6 +62,9 @@ class SavedSegments:
             raise Outage(f"Search cannot save its index: {error}. Set LOOP_HOME to a folder it may write.") from None
         try:
             write_segment(draft, records)
+            for path in (path for path in _files(draft) if path.stat().st_size >= _LARGE):
+                with path.open("rb") as file:
+                    os.fsync(file.fileno())
             (draft / _MANIFEST).write_bytes(orjson.dumps({"erasures": erasures, "checksums": _checksums(draft)}))
             segment = Segment(draft)
         except (OSError, ValueError) as error:  # Tantivy raises the latter for all failures
@@ -138,7 +142,16 @@ def _discard(folder: Path, error: Exception) -> None:
         remove(folder)
 
 
-def _checksums(folder: Path) -> dict[str, int]:
+def _checksums(folder: Path) -> dict[str, int | list[int]]:
+    return {str(path.relative_to(folder)): _checksum(path) for path in _files(folder)}
+
+
+def _checksum(path: Path) -> int | list[int]:
+    """A large file is mapped unread. It was synced to disk, so its size and time of change stand for its content."""
+    stat = path.stat()
+    return file_checksum(path) if stat.st_size < _LARGE else [stat.st_size, stat.st_mtime_ns]
+
+
+def _files(folder: Path) -> list[Path]:
     """Tantivy's hidden files are its locks and bookkeeping."""
-    files = (path for path in folder.rglob("[!.]*") if path.is_file() and path.name != _MANIFEST)
-    return {str(path.relative_to(folder)): file_checksum(path) for path in files}
+    return [path for path in folder.rglob("[!.]*") if path.is_file() and path.name != _MANIFEST]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from loop_pipeline.errors import Outage
-from loop_pipeline.search.indexes.arrays import common
+from loop_pipeline.search.indexes.arrays import common, union
 from loop_pipeline.search.indexes.index import Index
 from loop_pipeline.search.indexes.live import LiveSegment
 from loop_pipeline.search.indexes.records import read_records
@@ -52,7 +52,7 @@ class IndexUpdater:
     def _update(self, erasures: int) -> None:
         entries, changed = self._entries.advanced(self._store, anew=erasures != self._erasures)
         vectors, embedded = self._vectors.advanced(self._store)
-        ids = np.union1d(changed, embedded)
+        ids = union([changed, embedded])
         stamps = np.column_stack([entries.latest(ids), vectors.latest(ids)])
         if erasures != self._erasures or not stamps[:, 0].all():
             remove_outdated(self._settings, entries, erasures)

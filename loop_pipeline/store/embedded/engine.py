@@ -35,6 +35,7 @@ class Engine:
     def __init__(self, home: Path) -> None:
         self.folder = home / "clickhouse"
         self.address_file = self.folder / "address.json"
+        self._write_mark = self.folder / "last_write"
 
     def address(self) -> Address | None:
         return Address.model_validate_json(self.address_file.read_bytes()) if self.address_file.exists() else None
@@ -62,6 +63,18 @@ class Engine:
             return False
         with self.control_lock():
             return self._end_process()
+
+    def note_write(self) -> None:
+        with suppress(FileNotFoundError):
+            self._write_mark.touch()
+            with self._write_mark.open("r+b") as file:  # with no truncation, so that no reader finds it empty again
+                file.write(os.urandom(16))
+
+    def last_write(self) -> bytes:
+        """Changes whenever a process of this home has called `note_write`."""
+        with suppress(FileNotFoundError):
+            return self._write_mark.read_bytes()
+        return b""
 
     def control_lock(self) -> FileLock:
         return FileLock(self.folder / "control.lock")
