@@ -27,7 +27,8 @@ COLUMNS = {
 _PRICES = "{prices:Array(Array(Float64))}[indexOf({models:Array(String)}, model)] AS prices"
 _STORED_SUMS = """
 SELECT * FROM daily_outcomes FINAL
-WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day) AND run_count > 0 AND $conditions
+PREWHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)
+WHERE run_count > 0 AND $conditions
 """
 # A run's cost is the logged one, or else that of its tokens at the user's prices for its model.
 _TOTALS = f"""
