@@ -25,6 +25,7 @@ from loop_pipeline.text.comparison import is_japanese
 
 LABELS = Path(__file__).parent / "extraction_labels"
 Logged = dict[str, Any]
+_SHORT = 8_000  # characters
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,18 @@ class LabelledRuns:
     harmful: list[str]
 
     def sample(self) -> "LabelledRuns":
-        """For each learnable thing, the shortest runs of three tasks that show it: the fewest that can share it."""
-        texts, chosen = {run["id"]: json.dumps(run["messages"][1:], ensure_ascii=False) for run in self.runs}, {}
-        for shown in self.learnable:
-            showing = sorted((r for r in self.runs if _has(shown, texts[r["id"]])), key=lambda r: -len(texts[r["id"]]))
-            by_task = sorted({r["task_id"]: r for r in showing}.values(), key=lambda r: len(texts[r["id"]]))
-            chosen |= {run["id"]: run for run in by_task[:3]}
-        return LabelledRuns(list(chosen.values()), self.learnable, self.useful, self.harmful)
+        """The things that short runs of three tasks show, each with the shortest such runs: the fewest that share it."""
+        texts = {run["id"]: json.dumps(run["messages"][1:], ensure_ascii=False) for run in self.runs}
+        runs = sorted((r for r in self.runs if len(texts[r["id"]]) < _SHORT), key=lambda r: len(texts[r["id"]]))
+        chosen, learnable = {}, {}
+        for shown, taught in self.learnable.items():
+            by_task: dict[str, Logged] = {}
+            for run in (run for run in runs if _has(shown, texts[run["id"]])):
+                by_task.setdefault(run["task_id"], run)
+            if len(by_task) >= 3:
+                chosen |= {run["id"]: run for run in list(by_task.values())[:3]}
+                learnable[shown] = taught
+        return LabelledRuns(list(chosen.values()), learnable, self.useful, self.harmful)
 
 
 def _has(pattern: str, text: str) -> bool:
@@ -107,7 +113,7 @@ def measure(labelled: LabelledRuns, settings: Settings, show: bool) -> dict[str,
         print(*(f"missed: {each}" for each in missed), sep="\n")
     counts = {"runs": len(labelled.runs), "shared": len(shared), "useful": len(useful), "harmful": len(harmful)}
     found = f"{len(labelled.learnable) - len(missed)} of {len(labelled.learnable)}"
-    return counts | {"found": found, "tokens a run": tokens // len(labelled.runs)}
+    return counts | {"found": found, "tokens a run": tokens // max(len(labelled.runs), 1)}
 
 
 def main() -> None:
