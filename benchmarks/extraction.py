@@ -17,6 +17,7 @@ from benchmarks.corpora import DATA
 from benchmarks.sharing import read_facts
 from loop_pipeline.cli.app import print_table
 from loop_pipeline.engine.runner import run_stage
+from loop_pipeline.engine.stage import Scope
 from loop_pipeline.knowledge.stages import stages
 from loop_pipeline.service import Service
 from loop_pipeline.settings import Settings
@@ -37,7 +38,7 @@ class LabelledRuns:
     harmful: list[str]
 
     def sample(self) -> "LabelledRuns":
-        """The things that short runs of three tasks show, each with the shortest such runs: the fewest that share it."""
+        """Each thing that short runs of three tasks show, with the shortest three: the fewest that can share it."""
         texts = {run["id"]: json.dumps(run["messages"][1:], ensure_ascii=False) for run in self.runs}
         runs = sorted((r for r in self.runs if len(texts[r["id"]]) < _SHORT), key=lambda r: len(texts[r["id"]]))
         chosen, learnable = {}, {}
@@ -98,7 +99,7 @@ def measure(labelled: LabelledRuns, settings: Settings, show: bool) -> dict[str,
     try:
         service.log(labelled.runs)
         for stage in stages(service.store, settings):
-            run_stage(service.store, stage)
+            run_stage(service.store, stage, Scope(backfill_started_at=service.store.now(), force=True))
         shared = service.store.column("SELECT text FROM knowledge WHERE owner = '' ORDER BY text")
         tokens = service.store.value("SELECT sum(prompt_tokens + reply_tokens) FROM llm_calls")
     finally:

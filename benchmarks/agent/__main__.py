@@ -37,6 +37,7 @@ class Bench:
     agent: Agent
     folder: Path
     own_domain: str | None
+    per_domain: int
 
     def play(self, arm: str, tasks: list[Task], helper: Help) -> list[dict[str, Any]]:
         """The arm's episodes of these tasks. Only those that are not saved are played."""
@@ -51,11 +52,12 @@ class Bench:
                 file.write(json.dumps(episode) + "\n")
 
         def play_domain(domain: str) -> None:
-            for task in tasks:
-                if task.domain == domain and task.task_id not in saved:
-                    play_one(task)
+            with ThreadPoolExecutor(self.per_domain) as pool:
+                list(
+                    pool.map(play_one, (task for task in tasks if task.domain == domain and task.task_id not in saved))
+                )
 
-        with ThreadPoolExecutor() as pool:  # a thread for each domain, so that a server keeps its tools in one cache
+        with ThreadPoolExecutor() as pool:  # each domain has its own threads, so that a server keeps its tools cached
             list(pool.map(play_domain, {task.domain for task in tasks}))
         saved = read_episodes(path)
         return [saved[task.task_id] for task in tasks]
@@ -128,6 +130,7 @@ def main() -> None:
         "--prefill", default="", help="Text with which each reply is begun, where the server allows it."
     )
     parser.add_argument("--own-domain", help="Limits the arm `own` to one domain.")
+    parser.add_argument("--per-domain", type=int, default=1, help="How many episodes of each domain run at once.")
     parser.add_argument("--nth", type=int, nargs="+", default=workbench.REPORT, help="Which tasks of each kind.")
     parser.add_argument("--out", type=Path, default=Path(".benchmarks/agent"))
     parser.add_argument("--chart", type=Path, help="An SVG file to write.")
@@ -138,7 +141,7 @@ def main() -> None:
     client = OpenAI(base_url=args.url, api_key=os.environ.get("OPENAI_API_KEY", "none"), timeout=3600)
     tasks = workbench.tasks(args.nth)
     for arm in args.arms:
-        Bench(Agent(client, args.model, args.prefill), args.out, args.own_domain).run(arm, tasks)
+        Bench(Agent(client, args.model, args.prefill), args.out, args.own_domain, args.per_domain).run(arm, tasks)
     print_report(args.out, tasks, args.chart)
 
 

@@ -205,10 +205,6 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def latest_manifest(settings: Settings) -> Manifest | None:
-    return Destination(settings).manifest(LATEST)
-
-
 def remove_versions(destination: Destination, names: list[str]) -> None:
     """With the shards that no other version has."""
     if (destination.manifest(LATEST) or {}).get("version") in names:

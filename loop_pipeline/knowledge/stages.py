@@ -8,14 +8,23 @@ from functools import partial
 from loop_pipeline.engine.ledger import EPOCH
 from loop_pipeline.engine.stage import Batch, Report, Stage
 from loop_pipeline.hashing import content_id
-from loop_pipeline.knowledge.claims import ANNOTATOR, UNREVIEWED, Claim, UnitClaims, merge, read_claims, write_claims
+from loop_pipeline.knowledge.claims import (
+    ANNOTATOR,
+    UNREVIEWED,
+    UNSHARED,
+    Claim,
+    UnitClaims,
+    merge,
+    read_claims,
+    write_claims,
+)
 from loop_pipeline.knowledge.conversation import Conversation
 from loop_pipeline.knowledge.curation.decisions import DECISIONS
 from loop_pipeline.knowledge.entries.update import update_entries
 from loop_pipeline.knowledge.extraction import extract_claims
 from loop_pipeline.knowledge.llm.extractor import LLMExtractor, Work, llm_extractor
 from loop_pipeline.knowledge.retrieved import read_retrieved
-from loop_pipeline.knowledge.sharing.evidence import remembered
+from loop_pipeline.knowledge.sharing.evidence import Remembered, remembered
 from loop_pipeline.knowledge.sharing.wordings import Wording
 from loop_pipeline.knowledge.similarity import Similarity
 from loop_pipeline.knowledge.sources import answers, tools, users
@@ -35,7 +44,7 @@ from loop_pipeline.store import Store
 Source = Callable[[Conversation], Iterable[Statement]]
 
 SOURCES: list[Source] = [tools.statements, answers.statements]
-"""Where an LLM is set, it does the work of these."""
+"""Where an LLM is set, it words each user's entries. These then give only evidence, which needs stable wordings."""
 EXTRACTIVE, RULES_VERSION = "extractive", "3"
 """Raise the version when a change to a source or to masking should show earlier work as stale."""
 
@@ -141,8 +150,16 @@ class _Reader:
                 writer = llm if claim.source_type != "user_fact" or users.DISTILLED in claim.tags else None
                 claim.model = writer.model if writer else EXTRACTIVE
                 claim.prompt_hash = writer.prompt_hash if writer else RULES_VERSION
-            learned[conversation.run.unit_id] = conversation, claims
+            learned[conversation.run.unit_id] = (
+                conversation,
+                claims + (self._evidence(conversation, said) if llm else []),
+            )
         return learned
+
+    def _evidence(self, conversation: Conversation, said: Remembered) -> list[Claim]:
+        """The claims that the rules offer for sharing, without their private copies."""
+        claims = extract_claims(conversation, _without_llm(conversation, Counter()), said, self.similarity, Counter())
+        return [replace(each, model=EXTRACTIVE, prompt_hash=RULES_VERSION) for each in claims if each.hold == UNSHARED]
 
 
 def _llm_work(conversations: list[Conversation]) -> Work:

@@ -10,7 +10,7 @@ import fsspec
 import pytest
 
 from loop_pipeline.datasets import build
-from loop_pipeline.datasets.versions import latest_manifest, versions_holding
+from loop_pipeline.datasets.versions import Destination, versions_holding
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import Outage
 
@@ -46,13 +46,13 @@ def listing(bench):
 
 
 def version(bench):
-    return latest_manifest(bench.settings)["version"]
+    return Destination(bench.settings).manifest("latest")["version"]
 
 
 def test_with_no_corrections_there_is_no_version(bench):
     bench.weather()
     assert "datasets_units" not in bench.run()
-    assert latest_manifest(bench.settings) is None
+    assert Destination(bench.settings).manifest("latest") is None
 
 
 def test_a_change_makes_a_new_version_and_leaves_the_old_one_as_it_was(bench):

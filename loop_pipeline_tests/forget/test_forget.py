@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas
 import pytest
 
-from loop_pipeline.datasets.versions import latest_manifest, versions_holding
+from loop_pipeline.datasets.versions import Destination, versions_holding
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.experiments import metrics
@@ -63,7 +63,7 @@ def test_forgetting_a_user_leaves_nothing_in_any_table_or_in_the_next_dataset(st
     markers = ("zebrafish", "user-kim", "trace-kim'", 'trace-kim"', "trace-kim-", "doc-kim", "search-kim", secret_id)
     assert holding(store, *markers) >= {"events", "knowledge_entries", "metric_rows", "query_votes", "correction_log"}
     assert files_holding(settings, *markers) == {"inbox", "datasets", "dataset-shards", "indexes"}
-    old_version = latest_manifest(settings)["version"]
+    old_version = Destination(settings).manifest("latest")["version"]
 
     erased = loop("forget", "--user", "user-kim")
 

@@ -377,6 +377,13 @@ def test_an_llm_gets_no_turn_that_was_rejected_or_only_repeats(store, recorder):
     assert recorder.turns == [("a", "1")]
 
 
+def test_what_three_users_met_is_shared_also_where_the_llm_leaves_it_out(store, recorder):
+    steps = tool("deploy", {"region": "eu"}, "Error: unknown region"), tool("deploy", {"region": "eu-west-1"}, "ok")
+    learn(store, told("a", "Ship it", *steps, "Shipped."))
+    fixes = store.column("SELECT (owner, text) FROM knowledge WHERE has(tags, 'error')")
+    assert fixes == [("", "deploy failed: unknown region\nIt worked after changing: region = eu-west-1")]
+
+
 def test_a_correction_replaces_what_an_llm_extracted(store, recorder):
     learn(store, talk("a", PORT, "The staging port is 5432."), talk("b", PORT, OLD, f"no, {NEW}", day=2))
     assert statuses(store, "me") == {"The staging port is 5432.": "replaced", OLD: "replaced", NEW: "current"}
