@@ -9,6 +9,8 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_mutual_info_score
 
 from benchmarks.agent import workbench
-from benchmarks.corpora import DATA, clinc, temporary_home
+from benchmarks.corpora import DATA, clinc, run_assets, temporary_home
 from loop_pipeline import Loop
 from loop_pipeline.advice.centred_vectors import CentredVectors
 from loop_pipeline.advice.choice import Chooser
@@ -170,6 +172,17 @@ def measure_kinds() -> None:
     print(f"Requests by TF-IDF, at the best threshold: AMI {best:.3f}")
 
 
+def measure_time() -> None:
+    """Each request is new to the client, which has answered those of the other splits."""
+    with learned(workbench.runs_of(workbench.LEARN)) as store:
+        run_assets(store)
+        calls = (loop := Loop()).advise, loop.search
+        for split in ([*workbench.LEARN, *workbench.CHOOSE], workbench.REPORT):
+            times = [[timeit(partial(call, task.query), number=1) for call in calls] for task in workbench.tasks(split)]
+    advise, search = np.median(times, axis=0) * 1000
+    print(f"advise {advise:.1f} ms, search {search:.1f} ms: {advise / search:.1f} times")
+
+
 def fitting_folds() -> Iterator[Fold]:
     yield workbench_fold(workbench.LEARN, workbench.CHOOSE)
     yield workbench_fold(range(2), range(2, 6))
@@ -204,6 +217,7 @@ def main() -> None:
         measure("AgentDojo", agentdojo_folds(1))
         measure("Airline", airline_folds(1))
         measure_kinds()
+        measure_time()
 
 
 if __name__ == "__main__":

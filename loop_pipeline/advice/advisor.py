@@ -47,6 +47,7 @@ FROM knowledge_entries FINAL WHERE status = 'current' AND {VISIBLE} AND knowledg
 )
 ORDER BY conversations DESC, updated_at DESC, knowledge_id LIMIT 200
 """
+_LESSON_TAGS = f"SELECT DISTINCT arrayJoin(tags) FROM knowledge_entries WHERE has(tags, '{LESSON}')"
 _DECIDED = f"""
 SELECT knowledge_id, argMaxIf(text, decided_at, action = 'edit') AS edited,
     argMaxIf(action, decided_at, action NOT IN ('edit', 'unpin')) IN ('retire', 'reject') AS is_out
@@ -123,9 +124,14 @@ class Advisor:
         except UnicodeEncodeError:
             raise InvalidInput("The task holds broken Unicode (a lone surrogate). Send it as UTF-8.") from None
 
+    def _version(self) -> tuple[str, object]:
+        return serving_model(self._store, self._settings), self._store.value(_VERSION)
+
+    def _decisions(self, ids: frozenset[str]) -> list[dict[str, Any]]:
+        return self._store.query(_DECIDED, ids=ids)
+
     def _current(self) -> _Loaded:
-        model = serving_model(self._store, self._settings)
-        version = model, self._store.value(_VERSION)
+        model, _ = version = self._store.cached(self._version)
         with self._lock:
             if not self._loaded or version != self._loaded.version:
                 experience, chooser = Experience.load(self._store), None
@@ -142,7 +148,8 @@ class Advisor:
         if not (chooser := loaded.chooser):
             return advice
         found = Selection.of(task, loaded.experience, chooser, viewer)
-        hits = self._hits(LESSON, [KIND_TAG + found.kind_id], viewer) if found.kind_id else []
+        tag = KIND_TAG + found.kind_id
+        hits = self._hits(LESSON, [tag], viewer) if tag in self._store.cached(self._store.column, _LESSON_TAGS) else []
         with_learned = found.ways and self._settings.advice_lessons  # they name changes, which must be asked for
         advice.lessons = [hit for hit in hits if with_learned or hit.source_type != "procedure"][:_MOST_LESSONS]
         lessons = [hit.text for hit in advice.lessons]
@@ -152,7 +159,8 @@ class Advisor:
 
         best = found.ways[0].procedure
         warnings = {} if found.failures else loaded.experience.pitfalls(best, viewer)
-        rows = self._store.query(_DECIDED, ids={i for way in found.ways for i in _ids_of(way.procedure)} | {*warnings})
+        ids = frozenset(warnings).union(*(_ids_of(way.procedure) for way in found.ways))
+        rows = self._store.cached(self._decisions, ids)
         out = {row["knowledge_id"] for row in rows if row["is_out"]}
         edited = {row["knowledge_id"]: row["edited"] for row in rows}
         if not out.isdisjoint(_ids_of(best)):  # another kind's procedure would only stand in for it

@@ -1,7 +1,7 @@
 """What the latest runs of each kind teach. The asset `procedures` writes it down, and `advise` holds it in memory."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from loop_client.results.advice import Example
@@ -30,6 +30,7 @@ class Experience:
     share_after_users: int
     counts: Counter[tuple[str, tuple[str, ...], str]]
     """Of all runs, by kind, goal and outcome. So a failure counts against only the procedure that it followed."""
+    _in_kind: dict[str, SharedWords] = field(default_factory=dict)
 
     @classmethod
     def load(cls, store: Store) -> "Experience":
@@ -76,7 +77,8 @@ class Experience:
         if viewer.may_see(run.sample.owner):
             example = own_example(run)
         else:
-            in_kind = self._words_of(self.by_kind[run.sample.kind_id])
+            kind_id = run.sample.kind_id
+            in_kind = self._in_kind[kind_id] = self._in_kind.get(kind_id) or self._words_of(self.by_kind[kind_id])
             example = shared_example(run, self._shared, lambda text: in_kind.shared_words(text, phrases=self._shared))
         example.judged = run.sample.task.outcome_source == "judge"
         return example

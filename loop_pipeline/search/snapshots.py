@@ -1,7 +1,4 @@
-"""The configs, index and feedback that a search uses, kept up to date.
-
-One query to ClickHouse tells whether they are. The embedded engine is not asked while no process has written to it.
-"""
+"""The configs, index and feedback that a search uses. At most one query tells whether they are up to date."""
 
 import threading
 import time
@@ -23,9 +20,8 @@ from loop_pipeline.store.forgotten import count_erasures
 
 _SERVING = {"config_log", "serving_models", "model_weights"}
 _INDEXED = {"knowledge_entries", "entry_vectors", "forgotten"}
-_WATCHED = {*_SERVING, *_INDEXED, "query_votes"}
+_WATCHED = (*_SERVING, *_INDEXED, "query_votes")
 _TRUST_SECONDS = 60  # after which the tables are looked at even so, in case two changes cancelled out
-_QUIET_SECONDS = 1  # after which the embedded engine is asked even so: rows expire, and other clients may write
 
 
 @dataclass(frozen=True)
@@ -54,16 +50,10 @@ class SnapshotReader:
         self._sizes: dict[str, tuple[int, ...]] = {}
         self._trusted_until, self._erasures = 0.0, 0
         self._next: Future[Snapshot] | None = None
-        self._checked: tuple[Future[Snapshot], bytes, float] | None = None
-        """The latest check, with the store's last write and the time before it began."""
         self._joining, self._checking = threading.Lock(), threading.Lock()
 
     def check(self) -> Future[Snapshot]:
         """A snapshot with all that was written before this call. Callers share a check that has not yet begun."""
-        if self._checked:
-            done, last_write, began = self._checked
-            if time.monotonic() < began + _QUIET_SECONDS and last_write == self._store.last_write():
-                return done
         with self._joining:
             if not self._next:
                 future: Future[Snapshot] = Future()
@@ -77,15 +67,12 @@ class SnapshotReader:
             with self._joining:
                 self._next = None
             try:
-                last_write, began = self._store.last_write(), time.monotonic()
-                snapshot = self._refreshed()
-                self._checked = None if last_write is None else (future, last_write, began)
-                future.set_result(snapshot)
+                future.set_result(self._refreshed())
             except BaseException as error:
                 future.set_exception(error)
 
     def _refreshed(self) -> Snapshot:
-        sizes = self._store.sizes(_WATCHED)  # before the rows, so a later change shows
+        sizes = self._store.cached(self._store.sizes, _WATCHED)  # before the rows, so a later change shows
         if time.monotonic() > self._trusted_until:
             self._sizes, self._trusted_until = {}, time.monotonic() + _TRUST_SECONDS
         changed, last = {name for name in sizes if sizes[name] != self._sizes.get(name)}, self.last

@@ -1,7 +1,8 @@
 """Statements against one database: of the embedded engine, of a server, or of one of several replicas."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -40,6 +41,7 @@ T = TypeVar("T")
 
 _FIELD_BYTES = 50_000  # the server takes 128 KiB in one parameter, and escapes can double a text
 _WAIT_SECONDS, _MUTATION_WAIT_SECONDS = 300, 24 * 3600
+_CACHE_SECONDS = 5  # rows also expire, and a process may die between a write and its note
 
 
 class Database:
@@ -57,6 +59,7 @@ class Database:
         self._given = servers
         self.log_comment = ""  # shows in system.query_log; the assets put their run and name here
         self._clients: dict[int, Client] = {}  # by how long they wait for an answer
+        self._cache: tuple[object, dict[object, Any]] = None, {}
 
     @cached_property
     def url(self) -> Url | None:
@@ -166,9 +169,20 @@ class Database:
         """Each table's stored rows, then other figures that any insert, merge or deletion moves. It reads no table."""
         return {name: tuple(figures) for name, figures in self.column(_SIZES, tables=sorted(tables))}
 
-    def last_write(self) -> bytes | None:
-        """Changes with each write but a coalesced insert. None on a server, to which other machines write too."""
-        return None if self.url else Engine(self.settings.home).last_write()
+    def cached(self, read: Callable[..., T], *args: Hashable) -> T:
+        """`read(*args)`, or its last result if no process has written since. Coalesced inserts do not count.
+
+        Only the embedded engine can tell that with no query. A server is read each time.
+        """
+        if self.url:
+            return read(*args)
+        state = Engine(self.settings.home).last_write(), time.monotonic() // _CACHE_SECONDS
+        seen, results = self._cache
+        if seen != state:
+            self._cache = _, results = state, {}
+        if (read, args) not in results:
+            results[read, args] = read(*args)
+        return cast(T, results[read, args])
 
     def now(self) -> datetime:
         """The server's clock: the only one that all workers share."""

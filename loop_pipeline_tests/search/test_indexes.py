@@ -3,7 +3,6 @@ import random
 import numpy as np
 import pytest
 
-from loop_pipeline.search import snapshots
 from loop_pipeline.search.audience import Audience
 from loop_pipeline.search.indexes import saved
 from loop_pipeline.search.indexes import updater as updating
@@ -15,7 +14,7 @@ from loop_pipeline.search.indexes.revisions import Revisions
 from loop_pipeline.search.indexes.saved import SavedSegments, erase_saved
 from loop_pipeline.search.indexes.vectors import CODED_FROM
 from loop_pipeline.search.searcher import Searcher
-from loop_pipeline.store import Store
+from loop_pipeline.store import Store, database
 from loop_pipeline.store.forgotten import record_forgotten
 from loop_pipeline_tests.search.conftest import finish_merging
 
@@ -71,9 +70,9 @@ def test_only_rewritten_and_deleted_entries_are_news(library, store):
     assert revisions.advanced(store)[1].tolist() == []
 
 
-@pytest.mark.parametrize(("quiet_seconds", "questions"), [(0, 1), (3600, 0)])
-def test_an_unchanged_store_is_asked_once_at_most(library, store, facts, monkeypatch, quiet_seconds, questions):
-    monkeypatch.setattr(snapshots, "_QUIET_SECONDS", quiet_seconds)
+@pytest.mark.parametrize(("cache_seconds", "questions"), [(1e-6, 1), (3600, 0)])
+def test_an_unchanged_store_is_asked_once_at_most(library, store, facts, monkeypatch, cache_seconds, questions):
+    monkeypatch.setattr(database, "_CACHE_SECONDS", cache_seconds)
     library.add(facts)
     asked, call, counts = [], store._call, []
     monkeypatch.setattr(store, "_call", lambda *args, **options: asked.append(args) or call(*args, **options))

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from loop_pipeline.knowledge.visibility import count_users
@@ -51,7 +52,7 @@ class SharedWords:
     """What at least `least` different users met in some tasks, each given with its witness."""
 
     def __init__(self, met: Iterable[tuple[str, Vocabulary]], least: int) -> None:
-        self._least = least
+        self._least, self._count_users = least, lru_cache(maxsize=2_000)(count_users)
         self._witnesses: dict[str, dict[str, set[str]]] = {
             name: defaultdict(set) for name in Vocabulary.__annotations__
         }
@@ -104,8 +105,8 @@ class SharedWords:
         return join_gaps(WORD.sub(lambda word: self.shared_part(word[0]), " ".join(text.split())))
 
     def is_met_by(self, witnesses: Iterable[str]) -> bool:
-        witnesses = set(witnesses)
-        return len(witnesses) >= self._least and count_users(witnesses) >= self._least
+        witnesses = frozenset(witnesses)
+        return len(witnesses) >= self._least and self._count_users(witnesses) >= self._least
 
 
 def join_gaps(text: str) -> str:
