@@ -34,7 +34,6 @@ class LabelledRuns:
     runs: list[Logged]
     learnable: dict[str, str]
     """From a pattern for the runs that show a thing, to one for an entry that teaches it."""
-    useful: list[str]
     harmful: list[str]
 
     def sample(self) -> "LabelledRuns":
@@ -49,7 +48,7 @@ class LabelledRuns:
             if len(by_task) >= 3:
                 chosen |= {run["id"]: run for run in list(by_task.values())[:3]}
                 learnable[shown] = taught
-        return LabelledRuns(list(chosen.values()), learnable, self.useful, self.harmful)
+        return LabelledRuns(list(chosen.values()), learnable, self.harmful)
 
 
 def _has(pattern: str, text: str) -> bool:
@@ -58,8 +57,8 @@ def _has(pattern: str, text: str) -> bool:
 
 def _labelled(name: str, runs: list[Logged]) -> LabelledRuns:
     lines = (LABELS / f"{name}.txt").read_text("utf-8").splitlines()
-    learnable, useful, harmful = ([line[2:] for line in lines if line[0] == mark] for mark in "+=-")
-    return LabelledRuns(runs, dict(line.split("\t") for line in learnable), useful, harmful)
+    learnable, harmful = ([line[2:] for line in lines if line[0] == mark] for mark in "+-")
+    return LabelledRuns(runs, dict(line.split("\t") for line in learnable), harmful)
 
 
 def _lines(name: str) -> LabelledRuns:
@@ -82,7 +81,7 @@ def _japanese(name: str) -> LabelledRuns:
         for n, (_, *said) in enumerate(facts)
         for user, (question, answer) in enumerate(zip(said[::2], said[1::2], strict=True))
     ]
-    return LabelledRuns(runs, {"|".join(map(re.escape, fact[2::2])): fact[0] for fact in facts}, [], [])
+    return LabelledRuns(runs, {"|".join(map(re.escape, fact[2::2])): fact[0] for fact in facts}, [])
 
 
 SETS: dict[str, Callable[[str], LabelledRuns]] = {
@@ -105,9 +104,9 @@ def measure(labelled: LabelledRuns, settings: Settings, show: bool) -> dict[str,
     finally:
         Engine(settings.home).stop()
     harmful = [text for text in shared if any(_has(each, text) for each in labelled.harmful)]
-    patterns = [*labelled.learnable.values(), *labelled.useful]
+    patterns = labelled.learnable.values()
     useful = [text for text in shared if text not in harmful and any(_has(each, text) for each in patterns)]
-    missed = [each for each in labelled.learnable.values() if not any(_has(each, text) for text in useful)]
+    missed = [each for each in patterns if not any(_has(each, text) for text in useful)]
     if show:
         labels = dict.fromkeys(shared, "no use") | dict.fromkeys(useful, "useful") | dict.fromkeys(harmful, "harmful")
         print(*(f"{label}: {text!r}" for text, label in labels.items()), sep="\n")
