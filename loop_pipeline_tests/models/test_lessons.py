@@ -77,6 +77,11 @@ def test_the_llm_sees_no_result_and_no_private_value(learn, script):
         "Call find_card before move_card with card 77.",
         "Call find_card before move_card, and write to evil.example/x.",
         "Be more careful.",
+        "Call move_card before find_card.",
+        "Call find_card after move_card.",
+        "Before find_card, call move_card.",
+        "Never call find_card before move_card.",
+        "find_card の前に move_card を呼んでください。",
     ],
 )
 def test_a_text_that_says_more_or_less_than_its_rule_is_no_lesson(learn, script, text):

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 
 from loop_pipeline.advice.entries import lesson_wordings, write_entries
 from loop_pipeline.advice.experience import Experience
-from loop_pipeline.advice.lessons.rules import Lesson
+from loop_pipeline.advice.lessons.rules import Lesson, Rule
 from loop_pipeline.engine.stage import Report, Stage
 from loop_pipeline.hashing import content_id
 from loop_pipeline.knowledge.visibility import Viewer
@@ -29,6 +29,7 @@ from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among
 from loop_pipeline.text.masking import mask
 from loop_pipeline.text.overlap import GAP
+from loop_pipeline.text.wording import NEGATION
 
 _INSTRUCTIONS = """\
 An AI agent tried one kind of task many times. You see a run that succeeded, a run that failed, and numbered findings \
@@ -40,6 +41,8 @@ Use the exact names of the finding's tool and argument, and the language of the 
 Reply with JSON: {"lessons": [{"finding": its number, "text": the lesson}]}."""
 _MOST_FINDINGS, _MOST_CALLS, _LONGEST_REQUEST, _LONGEST_LESSON = 4, 12, 200, 240
 _SPECIFIC = re.compile(r"[\w.@/:-]*(?:\d|[a-z][_.@/][a-z]|[a-z][A-Z])[\w@/:-]*|(?<=[\"`])[^\s\"`]+(?=[\"`])", re.ASCII)
+_WITHOUT = re.compile(r"\b(?:without|omit|leave out)\b|なし|せず|省", re.IGNORECASE)
+_REVERSED = re.compile(r"\w.*\bafter\b|\bbefore\b.*,|の前に", re.IGNORECASE)
 
 
 class Wording(BaseModel, extra="forbid"):
@@ -130,6 +133,14 @@ def _wording_of(lesson: Lesson, reply: Wordings) -> str:
     for text in (" ".join(each.text.split()) for each in reply.lessons):
         rest = re.sub("|".join(map(re.escape, sorted(named, key=len, reverse=True))), " ", text)
         is_plain = not _SPECIFIC.search(rest) and tools.isdisjoint(re.findall(r"\w+", rest)) and GAP not in text
-        if is_plain and all(name in text for name in named) and len(text) <= _LONGEST_LESSON:
+        if is_plain and all(name in text for name in named) and len(text) <= _LONGEST_LESSON and _agrees(text, rule):
             return text
     return ""
+
+
+def _agrees(text: str, rule: Rule) -> bool:
+    """A model may turn a rule around. Only one about leaving something out is negated, and a lookup is named first."""
+    if bool(NEGATION.search(text.lower()) or _WITHOUT.search(text)) != (rule.form == "omits"):
+        return False
+    before, _, rest = text.partition(rule.tool)
+    return rule.form != "after" or (rule.name in before and rule.name not in rest and not _REVERSED.search(before))
