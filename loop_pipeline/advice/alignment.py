@@ -46,7 +46,7 @@ def _slots(task: Task, tokens: list[re.Match[str]]) -> dict[tuple[str, str], tup
         for name, origin in call.origins.items():
             is_said = origin.kind == "request" and isinstance(call.arguments[name], str)
             given.setdefault((call.tool, name), set()).add(call.arguments[name] if is_said else "")
-    slots = {}
+    slots: dict[tuple[str, str], tuple[int, int, bool]] = {}
     for key, (value, *others) in given.items():
         wanted = _TOKEN.findall(value.casefold())
         starts = [n for n in range(len(words)) if wanted and words[n : n + len(wanted)] == wanted]
