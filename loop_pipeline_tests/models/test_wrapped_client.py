@@ -270,7 +270,10 @@ def test_a_langgraph_agent_logs_its_thread_with_tools_and_usage_and_gets_memorie
 
 
 def test_a_langchain_model_streams_from_a_real_server(store, loop, ollama_url):
-    model = loop.wrap_langchain(ChatOpenAI(model="smollm2", base_url=f"{ollama_url}/v1", api_key="none", max_tokens=6))
+    short = {"max_tokens": 6}  # LangChain's own option is sent under a name that Ollama ignores
+    model = loop.wrap_langchain(
+        ChatOpenAI(model="smollm2", base_url=f"{ollama_url}/v1", api_key="none", extra_body=short)
+    )
 
     async def stream():
         return "".join([chunk.content async for chunk in model.astream("Name a city.")])

@@ -14,9 +14,10 @@ from loop_pipeline.search.indexes.revisions import Revisions
 from loop_pipeline.search.indexes.saved import SavedSegments, erase_saved
 from loop_pipeline.search.indexes.vectors import CODED_FROM
 from loop_pipeline.search.searcher import Searcher
-from loop_pipeline.store import Store, database
+from loop_pipeline.settings import Settings
+from loop_pipeline.store import Store, database, open_store
 from loop_pipeline.store.forgotten import record_forgotten
-from loop_pipeline_tests.search.conftest import finish_merging
+from loop_pipeline_tests.search.conftest import Library, finish_merging
 
 SECRET = "The vault opens to the word xylophone."
 
@@ -70,9 +71,11 @@ def test_only_rewritten_and_deleted_entries_are_news(library, store):
     assert revisions.advanced(store)[1].tolist() == []
 
 
-@pytest.mark.parametrize(("cache_seconds", "questions"), [(1e-6, 1), (3600, 0)])
-def test_an_unchanged_store_is_asked_once_at_most(library, store, facts, monkeypatch, cache_seconds, questions):
-    monkeypatch.setattr(database, "_CACHE_SECONDS", cache_seconds)
+@pytest.mark.parametrize(("home", "questions"), [("settings", 1), ("own_home", 0)], ids=["server", "embedded"])
+def test_an_unchanged_store_is_asked_once_at_most(request, facts, monkeypatch, home, questions):
+    request.getfixturevalue(home)
+    monkeypatch.setattr(database, "_CACHE_SECONDS", 3600)
+    library = Library(store := open_store(Settings()))
     library.add(facts)
     asked, call, counts = [], store._call, []
     monkeypatch.setattr(store, "_call", lambda *args, **options: asked.append(args) or call(*args, **options))
