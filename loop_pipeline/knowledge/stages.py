@@ -150,10 +150,8 @@ class _Reader:
                 writer = llm if claim.source_type != "user_fact" or users.DISTILLED in claim.tags else None
                 claim.model = writer.model if writer else EXTRACTIVE
                 claim.prompt_hash = writer.prompt_hash if writer else RULES_VERSION
-            learned[conversation.run.unit_id] = (
-                conversation,
-                claims + (self._evidence(conversation, said) if llm else []),
-            )
+            claims += self._evidence(conversation, said) if llm else []
+            learned[conversation.run.unit_id] = conversation, claims
         return learned
 
     def _evidence(self, conversation: Conversation, said: Remembered) -> list[Claim]:

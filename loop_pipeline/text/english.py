@@ -82,6 +82,8 @@ NEGATION = (r"\b(?:not|no(?! (?:more|less|later|earlier|fewer) than)|never|canno
 
 # What is withheld
 
+LEAVES_OUT = (r"\b(?:without|omit|leave out)\b",)
+COMES_LATER = (r"\w.*\bafter\b|\bbefore\b.*,",)
 RULE = (
     r"\b(?:cannot|can't|can only|may (?:only|not)|must|requires?|unable to|non-\w+able|allows? for)\b| never ",
     r"\b(?:is|are) (?:not |only )?(?:allowed|permitted|required|eligible|entitled|supported|possible)\b",

@@ -56,6 +56,8 @@ LIGHT_WORDS = english.LIGHT_WORDS.split()  # come and go without changing a fact
 SYNONYMS = [group.split() for group in english.SYNONYMS.split("|")]
 
 # What is withheld
+LEAVES_OUT = _pattern("LEAVES_OUT")  # a lesson says to do without something
+COMES_LATER = _pattern("COMES_LATER")  # what a lesson names first is to be done second
 RULE = _pattern("RULE")  # says what is allowed or required
 THIS_CASE = _pattern("THIS_CASE")  # a sentence that needs the case around it
 REPORT = _pattern("REPORT")  # the agent tells what it has done

@@ -29,7 +29,7 @@ from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among
 from loop_pipeline.text.masking import mask
 from loop_pipeline.text.overlap import GAP
-from loop_pipeline.text.wording import NEGATION
+from loop_pipeline.text.wording import COMES_LATER, LEAVES_OUT, NEGATION
 
 _INSTRUCTIONS = """\
 An AI agent tried one kind of task many times. You see a run that succeeded, a run that failed, and numbered findings \
@@ -41,8 +41,6 @@ Use the exact names of the finding's tool and argument, and the language of the 
 Reply with JSON: {"lessons": [{"finding": its number, "text": the lesson}]}."""
 _MOST_FINDINGS, _MOST_CALLS, _LONGEST_REQUEST, _LONGEST_LESSON = 4, 12, 200, 240
 _SPECIFIC = re.compile(r"[\w.@/:-]*(?:\d|[a-z][_.@/][a-z]|[a-z][A-Z])[\w@/:-]*|(?<=[\"`])[^\s\"`]+(?=[\"`])", re.ASCII)
-_WITHOUT = re.compile(r"\b(?:without|omit|leave out)\b|なし|せず|省", re.IGNORECASE)
-_REVERSED = re.compile(r"\w.*\bafter\b|\bbefore\b.*,|の前に", re.IGNORECASE)
 
 
 class Wording(BaseModel, extra="forbid"):
@@ -140,7 +138,7 @@ def _wording_of(lesson: Lesson, reply: Wordings) -> str:
 
 def _agrees(text: str, rule: Rule) -> bool:
     """A model may turn a rule around. Only one about leaving something out is negated, and a lookup is named first."""
-    if bool(NEGATION.search(text.lower()) or _WITHOUT.search(text)) != (rule.form == "omits"):
+    if bool(NEGATION.search(text.lower()) or LEAVES_OUT.search(text)) != (rule.form == "omits"):
         return False
     before, _, rest = text.partition(rule.tool)
-    return rule.form != "after" or (rule.name in before and rule.name not in rest and not _REVERSED.search(before))
+    return rule.form != "after" or (rule.name in before and rule.name not in rest and not COMES_LATER.search(before))
