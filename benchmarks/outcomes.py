@@ -16,7 +16,7 @@ from benchmarks.agent.report import read_episodes
 from benchmarks.corpora import run_assets, temporary_home
 from loop_pipeline import Loop
 from loop_pipeline.engine.runner import run_stage
-from loop_pipeline.outcomes.daily import daily_stage
+from loop_pipeline.outcomes.daily import daily_stages
 from loop_pipeline.outcomes.differences import outcome_difference
 from loop_pipeline.outcomes.totals import Moments
 from loop_pipeline.store import Store, open_store
@@ -60,7 +60,8 @@ def filled(store: Store, runs: int) -> Store:
     """30 days of 25 kinds, 2 models and a new version every 10 days."""
     store.execute(_RUNS, runs=runs)
     store.execute(_KINDS)
-    assert not run_stage(store, daily_stage(store)).counts["set_aside"]
+    for stage in daily_stages(store):
+        assert not run_stage(store, stage).counts["set_aside"]
     while store.value("SELECT count() FROM system.merges"):
         time.sleep(1)
     return store

@@ -9,6 +9,7 @@ from hashlib import md5
 from loop_pipeline.defs.location import stages_by_asset
 from loop_pipeline.ingest.live.intake import log_events
 from loop_pipeline.ingest.loader import ingest_file
+from loop_pipeline.outcomes.daily import sum_days
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
 from loop_pipeline.store.tables import TABLES
@@ -72,8 +73,7 @@ def conversations(block: int, found: list[str]) -> Iterator[list[tuple]]:
     yield from [talk] * 21 + [talk[:2]]
 
 
-def log_blocks(store: Store, blocks: range) -> None:
-    found = store.column("SELECT knowledge_id FROM knowledge_entries WHERE text LIKE '%gateway listens%' LIMIT 1")
+def events_of(blocks: range, found: list[str]) -> list[dict]:
     events = [
         dict(zip(("event_type", "content", "tool_name", "metadata"), event, strict=False))
         | {"trace_id": trace_id(block, number), "user_id": f"user-{block}-{number}"}
@@ -82,6 +82,12 @@ def log_blocks(store: Store, blocks: range) -> None:
         for event in conversation
     ]
     assert len(events) == BLOCK * len(blocks)
+    return events
+
+
+def log_blocks(store: Store, blocks: range) -> None:
+    found = store.column("SELECT knowledge_id FROM knowledge_entries WHERE text LIKE '%gateway listens%' LIMIT 1")
+    events = events_of(blocks, found)
     for first in range(0, len(events), 1_000):
         log_events(store, store.settings, events[first : first + 1_000])
 
@@ -110,6 +116,7 @@ def multiply(store: Store, times: int) -> None:
             values = ", ".join(_copied(name, kind) for name, kind in columns.items())
             sql = compose(_COPY, table=table.name, columns=", ".join(columns), values=values, copies=str(times - 1))
             store.execute(sql, common=common)
+    sum_days(store, set(store.column("SELECT DISTINCT toString(day) FROM run_outcomes")))
     store.execute("TRUNCATE TABLE ledger")
     for stage in {stage.name: stage for each in stages_by_asset(store).values() for stage in each}.values():
         store.execute(compose(_FINISH, source=stage.source), **stage.params, stage=stage.name, recipe=stage.recipe)
@@ -128,7 +135,7 @@ def wait_for_merges(store: Store) -> None:
 
 
 def _copied(name: str, kind: str) -> str:
-    if kind.startswith("DateTime"):
+    if kind.startswith("Date"):
         return f"if({name} > '2000-01-01', {name} - toIntervalDay(2 + copy % 80), {name})"
     if _IS_ID.search(name) and kind == "String":
         return compose(_NEW_ID, id=name)

@@ -13,30 +13,29 @@ from loop_pipeline.advice.pitfalls import Pitfall, find_pitfalls
 from loop_pipeline.advice.procedures import CleanRun, LearnedProcedure, procedures_of
 from loop_pipeline.hashing import content_id
 from loop_pipeline.knowledge.visibility import Viewer
+from loop_pipeline.outcomes.daily import TASK_SUMS
 from loop_pipeline.outcomes.kinds.origins import fold
-from loop_pipeline.outcomes.kinds.samples import MEMBERS, Sample, latest_samples
+from loop_pipeline.outcomes.kinds.samples import Sample, latest_samples
 from loop_pipeline.outcomes.kinds.words import SharedWords
 from loop_pipeline.store import Store
 
 MOST_SAMPLES = 3_000
 """This bounds the cost of learning and of advice, however many runs there are."""
 
-_COUNTS = f"SELECT kind_id, goal, outcome, count() AS runs FROM {MEMBERS} AND has_calls GROUP BY kind_id, goal, outcome"
+_COUNTS = f"SELECT ((kind_id, goal_id, outcome), sum(task_count)) FROM {TASK_SUMS} AND has_calls GROUP BY ALL"
 
 
 @dataclass(eq=False)
 class Experience:
     samples: list[Sample]
     share_after_users: int
-    counts: Counter[tuple[str, tuple[str, ...], str]]
-    """Of all runs, by kind, goal and outcome. So a failure counts against only the procedure that it followed."""
+    counts: Counter[tuple[str, str, str]]
+    """Of all runs, by kind, goal id and outcome. So a failure counts against only the procedure that it followed."""
     _in_kind: dict[str, SharedWords] = field(default_factory=dict)
 
     @classmethod
     def load(cls, store: Store) -> "Experience":
-        counts = Counter(
-            {(row["kind_id"], tuple(row["goal"]), row["outcome"]): row["runs"] for row in store.query(_COUNTS)}
-        )
+        counts = Counter(dict(store.column(_COUNTS)))
         return cls(latest_samples(store, MOST_SAMPLES, with_calls=True), store.settings.share_after_users, counts)
 
     @cached_property
@@ -62,7 +61,8 @@ class Experience:
 
     def runs_by_outcome(self, procedure: LearnedProcedure) -> dict[str, int]:
         names = {"successes": "success", "failures": "failure", "unknown": "unknown"}
-        return {name: self.counts[procedure.kind_id, procedure.goal, outcome] for name, outcome in names.items()}
+        goal_id = content_id(procedure.goal)
+        return {name: self.counts[procedure.kind_id, goal_id, outcome] for name, outcome in names.items()}
 
     def may_show(self, run: CleanRun, viewer: Viewer) -> bool:
         """Another user's run needs tools that enough users met. With no outcome, they must also have done the same."""

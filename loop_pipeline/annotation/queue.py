@@ -42,37 +42,42 @@ _FOUND = "arrayAll(word -> position(words, word) > 0, {words:Array(String)})"
 _PROGRESS = """
 SELECT countIf(wanted) AS total, countIf(wanted AND done) AS n_done, sum(n_logged) AS looked_at FROM ($traces)
 """
-_OF_A_KIND = "trace_id IN (SELECT trace_id FROM run_outcomes FINAL WHERE is_current AND task_kind = {kind:String})"
+# A run's outcome is stored after the run is queued, which spares a look at all other runs.
+_OUTCOMES = """
+run_outcomes FINAL WHERE is_current AND stored_at >= (
+    SELECT toDateTime(min(queued_at))
+    FROM (SELECT queued_at FROM queue_rows ORDER BY queued_at DESC LIMIT {newest:UInt64})
+)
+"""
+_OF_A_KIND = f"trace_id IN (SELECT trace_id FROM {_OUTCOMES} AND task_kind = {{kind:String}})"
+_NO_OUTCOME = f"trace_id IN (SELECT trace_id FROM {_OUTCOMES} AND outcome = 'unknown')"
 # A corrected run becomes an example for its kind, so it helps as many runs as fail there, or fail in its way.
-_BY_KIND = """
-SELECT trace_id, any(failures) AS alike FROM run_outcomes FINAL
+_BY_KIND = f"""
+SELECT trace_id, any(failures) AS alike
+FROM (SELECT trace_id, task_kind FROM {_OUTCOMES} AND outcome = 'failure') AS runs
 INNER JOIN (
     SELECT task_kind, sum(run_count) AS failures FROM daily_outcomes FINAL
     WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)
         AND outcome = 'failure' AND task_kind != ''
     GROUP BY task_kind
 ) AS kinds USING task_kind
-WHERE is_current AND outcome = 'failure' AND trace_id IN (SELECT trace_id FROM ($traces)) GROUP BY trace_id
+GROUP BY trace_id
 """
 _BY_CAUSE = """
 SELECT trace_id, alike FROM system.one ARRAY JOIN {failed:Array(String)} AS trace_id, {sizes:Array(UInt64)} AS alike
 """
 # The label of a run teaches the judge most where it is least sure, or has no verdict.
-_DOUBTS = """
-SELECT trace_id, toFloat32(1 - abs(2 * score - 1) * 0.99) AS doubt FROM verdict_rows FINAL
-WHERE known = 'unknown' AND trace_id IN (SELECT trace_id FROM ($traces))
-"""
-_NO_OUTCOME = "trace_id IN (SELECT trace_id FROM run_outcomes FINAL WHERE is_current AND outcome = 'unknown')"
-_PAGE = """
+_PAGE = f"""
 SELECT trace_id, title AS task, size AS n_steps, signs AS signals, done, edits AS n_edits, others, alike AS helps,
     doubt
-FROM ($traces) AS traces LEFT JOIN ($alike) AS failed USING trace_id LEFT JOIN ($doubts) AS judged USING trace_id
-WHERE wanted AND ({status:String} = 'all' OR done = ({status:String} = 'done'))
-ORDER BY {by_doubt:Bool} * doubt DESC, helps * (others = 0) DESC,
+FROM ($traces) AS traces LEFT JOIN ($alike) AS failed USING trace_id
+LEFT JOIN (SELECT trace_id, doubt FROM {_OUTCOMES} AND doubt > 0 LIMIT 1 BY trace_id) AS judged USING trace_id
+WHERE wanted AND ({{status:String}} = 'all' OR done = ({{status:String}} = 'done'))
+ORDER BY {{by_doubt:Bool}} * doubt DESC, helps * (others = 0) DESC,
     4 * has(signs, 'negative') + 3 * has(signs, 'regenerated') + 2 * has(signs, 'reward_0')
         + has(signs, 'tool_error') DESC,
     others, doubt DESC, place DESC, trace_id
-LIMIT {size:UInt32} OFFSET {offset:UInt64}
+LIMIT {{size:UInt32}} OFFSET {{offset:UInt64}}
 """
 
 
@@ -123,14 +128,14 @@ def read_queue(store: Store, filters: QueueFilters, groups: Mapping[str, list[st
     chosen = "has({failed:Array(String)}, trace_id)" if filters.cause else _OF_A_KIND if filters.kind else "1"
     by_doubt = filters.signal == "no_outcome"
     traces = compose(_TRACES, found=_FOUND if words else "1", chosen=f"{chosen} AND {_NO_OUTCOME if by_doubt else 1}")
-    alike = _BY_CAUSE if filters.kind else compose(_BY_KIND, traces=traces)
+    alike = _BY_CAUSE if filters.kind else _BY_KIND
     params = filters.model_dump() | {"words": words, "id": filters.text.strip()}
     params |= {"failed": list(sizes), "sizes": list(sizes.values()), "by_doubt": by_doubt}
     params["newest"] = 2**40 if filters.history else NEWEST
     total, n_done, looked_at = store.query(compose(_PROGRESS, traces=traces), **params)[0].values()
     listed = {"all": total, "done": n_done, "todo": total - n_done}[filters.status]
     page = min(filters.page, max(listed - 1, 0) // PAGE_SIZE)
-    listing = compose(_PAGE, traces=traces, alike=alike, doubts=compose(_DOUBTS, traces=traces))
+    listing = compose(_PAGE, traces=traces, alike=alike)
     return Queue(
         total=total,
         n_done=n_done,

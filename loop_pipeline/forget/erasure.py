@@ -6,7 +6,6 @@ no later reader can have seen it.
 """
 
 from collections import defaultdict
-from datetime import date
 from typing import Literal
 
 from loop_pipeline.advice.entries import LEARNED, write_entries
@@ -18,7 +17,7 @@ from loop_pipeline.hashing import content_id
 from loop_pipeline.ingest.live.intake import flush_outbox
 from loop_pipeline.knowledge.entries.related import related_entries
 from loop_pipeline.knowledge.entries.update import update_entries, wordings_of
-from loop_pipeline.outcomes.daily import sum_days
+from loop_pipeline.outcomes.daily import SUMMED, sum_days
 from loop_pipeline.outcomes.kinds.names import write_names
 from loop_pipeline.search.indexes.saved import erase_saved
 from loop_pipeline.settings import Settings
@@ -39,7 +38,6 @@ Role = Literal[
     "owner",  # of a memory: only their claims go
     "taught",  # an entry that loses claims
     "kind",  # a kind of task that loses runs
-    "day",  # a day whose sums lose runs
     "changed",  # an entry that this may change
 ]
 
@@ -70,6 +68,11 @@ ORDER BY revision DESC LIMIT 1, 1000000 BY knowledge_id
 """
 _TEXTS = "SELECT knowledge_id, text FROM knowledge_entries FINAL WHERE knowledge_id IN ids"
 _VECTORS = f"SELECT DISTINCT {_VECTOR} FROM entry_vectors WHERE knowledge_id IN ids"
+_SUMS = "concat(toString(day), toString(revision))"
+_OLD_SUMS = f"""
+SELECT {_SUMS} FROM {{table:Identifier}} WHERE toString(day) IN days
+GROUP BY day, revision ORDER BY revision DESC LIMIT 1, 1000000 BY day
+"""
 
 
 class Erasure:
@@ -173,7 +176,9 @@ class Erasure:
         if events.erase_events(self.rows, self.targets, self.ids["source"], keys):
             self._must_derive_again = True
         elif self._must_derive_again:
+            days = self._days_of(self.ids["source"])
             events.derive_again(self.rows, self.ids["source"], self.ids["spoken_in"])
+            self._sum_again(days)
             self._must_derive_again = False
 
     def _sweep_units(self, units: set[str]) -> None:
@@ -186,7 +191,7 @@ class Erasure:
         if held:
             self.note("changed", related_entries(store, held).ids)
         self.note("kind", rows.find("toString(kind_id)", [("kind_members", "unit_id")], units))
-        self.note("day", rows.find("toString(day)", [("run_outcomes", "trace_id")], units))
+        self._sum_again(self._days_of(units))
         if held or self.ids["kind"]:
             fenced(store, lambda: write_entries(store, store.now()))
         rows.delete_found(claims, turns.CLAIM_KEY, set(map("".join, of_turns)))
@@ -197,8 +202,6 @@ class Erasure:
         rows.erase_units(units)
         if kinds := self.ids["kind"]:
             fenced(store, lambda: write_names(store, kinds, store.now()))
-        if days := set(map(date.fromisoformat, self.ids["day"])):
-            fenced(store, lambda: sum_days(store, days))
         if changed:
             orphans = self.ids["taught"] - set(store.column(_STILL_TAUGHT, ids=self.ids["taught"]))
             record_forgotten(store, orphans, "orphan")
@@ -206,3 +209,14 @@ class Erasure:
             vectors = set(store.column(_VECTORS, ids=changed))
             texts = {row["knowledge_id"] + content_id(row["text"]) for row in store.query(_TEXTS, ids=changed)}
             rows.delete_found("entry_vectors", _VECTOR, vectors - texts)
+
+    def _days_of(self, units: set[str]) -> set[str]:
+        return self.rows.find("toString(day)", [("run_outcomes", "trace_id"), ("kind_members", "unit_id")], units)
+
+    def _sum_again(self, days: set[str]) -> None:
+        """Earlier sums go too, since a model or segment may be named in one run only."""
+        store = self.store
+        if days:
+            fenced(store, lambda: sum_days(store, days))
+            for table in SUMMED:
+                self.rows.delete_found(table, _SUMS, set(store.column(_OLD_SUMS, table=table, days=days)))

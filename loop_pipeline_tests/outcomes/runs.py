@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from itertools import count
 
 from loop_pipeline.engine.runner import run_stage
-from loop_pipeline.outcomes.daily import daily_stage
+from loop_pipeline.outcomes.daily import daily_stages
 from loop_pipeline.outcomes.kinds.stages import kind_stages
 from loop_pipeline.runs.stored import run_stages
 
@@ -36,4 +36,5 @@ def add_rows(store, success=0, failure=0, unknown=0, kind="", **columns):
     member = {"kind_id": kind, "is_member": True, "renewed_at": store.now()}
     store.insert("run_rows", rows)
     store.insert("kind_members", [member | {"unit_id": row["trace_id"]} for row in rows if kind])
-    assert not run_stage(store, daily_stage(store)).counts["set_aside"]
+    for stage in daily_stages(store):
+        assert not run_stage(store, stage).counts["set_aside"]

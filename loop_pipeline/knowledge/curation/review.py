@@ -10,9 +10,10 @@ from loop_pipeline.store import Store
 
 # The inner query finds candidates by an index, which FINAL would keep from being used.
 _HELD = """
-SELECT knowledge_id, held_as AS kind, length(witnesses) AS users FROM knowledge_entries FINAL
+SELECT knowledge_id, held_as AS kind, length(witnesses) AS users, count() OVER () AS total
+FROM knowledge_entries FINAL
 WHERE knowledge_id IN (SELECT knowledge_id FROM knowledge_entries WHERE status = 'held') AND status = 'held'
-ORDER BY kind = 'unshared', users DESC, created_at, knowledge_id
+ORDER BY kind = 'unshared', users DESC, created_at, knowledge_id LIMIT {most:UInt64}
 """
 _WOULD_REPLACE = """
 WITH asked AS (
@@ -27,7 +28,7 @@ INNER JOIN (SELECT * FROM knowledge_questions WHERE question IN (SELECT question
 
 
 def review_queue(store: Store, limit: int, offset: int) -> ReviewQueue:
-    held, conflicts = store.query(_HELD), open_conflicts(store)
+    held, conflicts = store.query(_HELD, most=offset + limit + 1), open_conflicts(store)
     waiting: list[dict[str, Any]] = [*held, *({"knowledge_id": known, "kind": "contradiction"} for known in conflicts)]
     page = waiting[offset : offset + limit]
     ids, others = {row["knowledge_id"] for row in page}, defaultdict(list, conflicts)
@@ -45,4 +46,4 @@ def review_queue(store: Store, limit: int, offset: int) -> ReviewQueue:
         for row in page
         if (known := row["knowledge_id"]) in entries
     ]
-    return ReviewQueue(total=len(waiting), items=items)
+    return ReviewQueue(total=(held[0]["total"] if held else 0) + len(conflicts), items=items)

@@ -5,7 +5,7 @@ renamed or merged into keeps all its tasks.
 """
 
 from collections import Counter, defaultdict
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from loop_pipeline.hashing import content_id
@@ -14,23 +14,25 @@ from loop_pipeline.outcomes.kinds.samples import MEMBERS, Key, Sample, latest_sa
 from loop_pipeline.store import Store
 
 _MOST_KNOWN = 2_000
-_COLUMNS = "kind_id, unit_id, number, goal, outcome, has_calls, digest, occurred_at, renewed_at"
+_COLUMNS = "kind_id, unit_id, number, goal_id, outcome, has_calls, digest, occurred_at, renewed_at"
 _OF_RUNS = f"SELECT {_COLUMNS} FROM {MEMBERS} AND unit_id IN units ORDER BY revision"
+_OF_KNOWN = f"SELECT {_COLUMNS} FROM {MEMBERS} AND day IN {{days:Array(Date)}} AND unit_id IN units"
 _OF_KINDS = f"SELECT {_COLUMNS} FROM {MEMBERS} AND kind_id IN kinds"
 
 
 def assign_kinds(store: Store, unit_ids: set[str], revision: datetime) -> Counter[str]:
     """Writes only the tasks that are new, have changed or have moved."""
     known = latest_samples(store, _MOST_KNOWN)
-    stored = store.query(_OF_RUNS, units=unit_ids | {sample.unit_id for sample in known})
+    days, others = {each.occurred_at.date() for each in known}, {each.unit_id for each in known} - unit_ids
+    stored = [*store.query(_OF_RUNS, units=unit_ids), *store.query(_OF_KNOWN, days=sorted(days), units=others)]
     new = read_samples(store, unit_ids, {_key(row): row["kind_id"] for row in stored})
     samples = [*new, *(sample for sample in known if sample.unit_id not in unit_ids)]
     kinds = choose_kinds(samples, set(store.column("SELECT DISTINCT kind_id FROM kind_decisions")))
 
     wanted = {sample.key: _member_row(sample, kinds[sample.key]) for sample in samples}
     stored = [row for row in stored if row["unit_id"] in unit_ids or _key(row) in wanted]
-    gone = [row for row in stored if row["kind_id"] != kinds.get(_key(row))]
-    unchanged = {_key(row) for row in stored if (row["kind_id"], row["digest"]) == _version(wanted.get(_key(row)))}
+    gone = [row for row in stored if _key(row) not in wanted or _place(row) != _place(wanted[_key(row)])]
+    unchanged = {_key(row) for row in stored if row == wanted.get(_key(row))}
     written = [row for key, row in wanted.items() if key not in unchanged]
     absorbed = {s.kind_id: kinds[s.key] for s in reversed(samples) if s.kind_id and s.kind_id not in kinds.values()}
     for row in store.query(_OF_KINDS, kinds=set(absorbed)) if absorbed else []:
@@ -80,7 +82,7 @@ def _member_row(sample: Sample, kind_id: str) -> dict[str, Any]:
     return {
         **{name: getattr(sample, name) for name in ("unit_id", "number", "occurred_at", "renewed_at")},
         "kind_id": kind_id,
-        "goal": list(task.goal),
+        "goal_id": content_id(task.goal),
         "outcome": task.outcome,
         "has_calls": bool(task.calls),
         "digest": int(digest[:16], 16),
@@ -91,5 +93,5 @@ def _key(row: dict[str, Any]) -> Key:
     return row["unit_id"], row["number"]
 
 
-def _version(row: dict[str, Any] | None) -> tuple[str, int] | None:
-    return (row["kind_id"], row["digest"]) if row else None
+def _place(row: dict[str, Any]) -> tuple[date, str]:
+    return row["occurred_at"].date(), row["kind_id"]

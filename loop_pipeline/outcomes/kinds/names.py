@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.errors import InvalidInput
 from loop_pipeline.knowledge.visibility import Viewer
-from loop_pipeline.outcomes.daily import daily_stage
+from loop_pipeline.outcomes.daily import daily_stages
 from loop_pipeline.outcomes.kinds.assignment import move_kind
 from loop_pipeline.outcomes.kinds.samples import Sample, samples_of
 from loop_pipeline.outcomes.kinds.words import WORD, SharedWords
@@ -47,7 +47,8 @@ def merge_kinds(store: Store, kind_id: str, into: str) -> TaskKind:
         raise InvalidInput("Give two different kinds.")
     store.insert("kind_decisions", [{"kind_id": into, "name": "", "decided_at": store.now()}])
     move_kind(store, kind_id, into)
-    run_stage(store, daily_stage(store))
+    for stage in daily_stages(store):
+        run_stage(store, stage)
     return _find(store, into)
 
 

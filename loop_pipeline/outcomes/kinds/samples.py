@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
+from loop_pipeline.outcomes.daily import TASK_SUMS
 from loop_pipeline.outcomes.kinds.model import Task
 from loop_pipeline.outcomes.kinds.words import Vocabulary
 from loop_pipeline.runs.verdicts import counted_verdicts
@@ -15,13 +16,24 @@ MEMBERS = f"kind_members FINAL WHERE is_member AND {KIND_MEMBERS.remembered}"
 """Follows FROM: the tasks of each kind."""
 _PER_OUTCOME = 50
 
+# By the sums, these days hold the latest tasks of each kind and outcome. The others have changed since the sums.
+_DAYS = f"""
+SELECT day, toString(kind_id) FROM (
+    SELECT day, kind_id, sum(task_count) AS tasks,
+        sum(tasks) OVER (PARTITION BY kind_id, outcome ORDER BY day DESC) - tasks AS later
+    FROM {TASK_SUMS} AND task_count > 0 AND $condition GROUP BY day, kind_id, outcome
+)
+WHERE later < {{each:UInt32}}
+UNION ALL SELECT DISTINCT day, toString(kind_id) FROM kind_members
+WHERE stored_at >= (SELECT toDateTime(max(revision)) FROM daily_tasks)
+"""
 # Kinds take turns, so a common one leaves room for the rare. Its second task goes before a rare one's first.
 _LATEST = """
 SELECT unit_id, number, kind_id FROM (
     SELECT *, row_number() OVER (PARTITION BY kind_id, outcome ORDER BY occurred_at DESC, unit_id, number) AS place,
         count() OVER (PARTITION BY kind_id) AS tasks
     FROM (
-        SELECT unit_id, number, kind_id, outcome, occurred_at FROM $members AND $condition
+        SELECT unit_id, number, kind_id, outcome, occurred_at FROM $members AND $condition AND (day, kind_id) IN ($days)
         ORDER BY occurred_at DESC, unit_id, number LIMIT {each:UInt32} BY kind_id, outcome
     )
 )
@@ -87,6 +99,7 @@ def read_samples(store: Store, unit_ids: set[str], kinds: dict[Key, str]) -> lis
 
 
 def _latest(store: Store, condition: str, most: int, **params: object) -> list[Sample]:
-    rows = store.query(compose(_LATEST, members=MEMBERS, condition=condition), each=_PER_OUTCOME, most=most, **params)
+    sql = compose(_LATEST, members=MEMBERS, condition=condition, days=compose(_DAYS, condition=condition))
+    rows = store.query(sql, each=_PER_OUTCOME, most=most, **params)
     kinds = {(row["unit_id"], row["number"]): row["kind_id"] for row in rows}
     return [sample for sample in read_samples(store, {unit_id for unit_id, _ in kinds}, kinds) if sample.kind_id]

@@ -1,4 +1,4 @@
-"""The stages of the asset `task_kinds`: cut each run into tasks, give each a kind, name the kinds, sum up each day."""
+"""The stages of the asset `task_kinds`: cut each run into tasks, give each a kind, sum up each day, name the kinds."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -7,7 +7,7 @@ from typing import Any
 
 from loop_pipeline.engine.stage import Batch, Report, Stage
 from loop_pipeline.knowledge.visibility import UNNAMED, owner_of, witness_of
-from loop_pipeline.outcomes.daily import daily_stage
+from loop_pipeline.outcomes.daily import TASK_SUMS, daily_stages
 from loop_pipeline.outcomes.kinds.assignment import assign_kinds
 from loop_pipeline.outcomes.kinds.names import write_names
 from loop_pipeline.outcomes.kinds.tasks import tasks_in
@@ -27,13 +27,8 @@ FROM run_rows FINAL UNION ALL {CORRECTIONS}
 _TASKS = (
     f"SELECT unit_id, digest AS item, toDate(occurred_at) AS day, stored_at FROM run_tasks FINAL UNION ALL {COUNTED}"
 )
-_KINDS = """
-SELECT kind_id AS unit_id, item, toDate(occurred_at) AS day, stored_at FROM (
-    SELECT kind_id, cityHash64(unit_id, number, digest, is_member) AS item, occurred_at, stored_at
-    FROM kind_members FINAL
-)
-"""
-_STATE = "SELECT sum(cityHash64(unit_id, number, digest, is_member)) FROM kind_members FINAL WHERE kind_id IN kinds"
+_KINDS = f"SELECT kind_id AS unit_id, digest_sum AS item, day, stored_at FROM {TASK_SUMS} AND kind_id != ''"
+_STATE = f"SELECT sum(digest_sum) FROM {TASK_SUMS} AND kind_id IN kinds"
 
 
 def kind_stages(store: Store, settings: Settings) -> list[Stage]:
@@ -48,8 +43,8 @@ def kind_stages(store: Store, settings: Settings) -> list[Stage]:
     return [
         Stage("run_tasks", _RUNS, partial(_write_tasks, store), reading, batch_size=2_000, derived=True),
         Stage("task_kinds", _TASKS, assign, VERSION, batch_size=1_200, derived=True),
+        *daily_stages(store),
         stage_by_kind(store, settings, "kind_names", name, VERSION),
-        daily_stage(store),
     ]
 
 

@@ -18,13 +18,14 @@ TTL toDateTime(renewed_at) + toIntervalDay(90)
 SETTINGS index_granularity = 256
 COMMENT 'events_retention_days';
 
--- The kind of each task. A task that moves leaves a row behind that is no member.
+-- The kind of each task. A task that moves to another kind or day leaves a row behind that is no member.
 CREATE TABLE IF NOT EXISTS kind_members (
+    day Date MATERIALIZED toDate(occurred_at),
     kind_id LowCardinality(String),
     unit_id String,
     number UInt8, -- of the task in its run
     is_member Bool,
-    goal Array(LowCardinality(String)),
+    goal_id LowCardinality(String), -- a hash of the tools that changed something
     outcome LowCardinality(String),
     has_calls Bool,
     digest UInt64,
@@ -35,9 +36,28 @@ CREATE TABLE IF NOT EXISTS kind_members (
     INDEX by_stored_at stored_at TYPE minmax GRANULARITY 1,
     INDEX has_unit_id unit_id TYPE bloom_filter(0.001)
 ) ENGINE = ReplacingMergeTree(revision)
-ORDER BY (kind_id, unit_id, number)
+ORDER BY (day, kind_id, unit_id, number)
 TTL toDateTime(renewed_at) + toIntervalDay(90)
 SETTINGS index_granularity = 1024
+COMMENT 'events_retention_days';
+
+-- Sums over `kind_members`. Only a day's latest revision counts, and each revision has a row with no kind.
+CREATE TABLE IF NOT EXISTS daily_tasks (
+    day Date,
+    kind_id LowCardinality(String),
+    goal_id LowCardinality(String),
+    outcome LowCardinality(String),
+    has_calls Bool,
+    renewed_on Date,
+    task_count UInt64,
+    digest_sum UInt64,
+    earliest DateTime64(6, 'UTC'),
+    renewed_at DateTime64(6, 'UTC'),
+    revision DateTime64(6, 'UTC'),
+    stored_at DateTime('UTC') MATERIALIZED nowInBlock()
+) ENGINE = ReplacingMergeTree(revision)
+ORDER BY (day, kind_id, goal_id, outcome, has_calls, renewed_on)
+TTL toDateTime(renewed_at) + toIntervalDay(90)
 COMMENT 'events_retention_days';
 
 CREATE TABLE IF NOT EXISTS kind_names (
@@ -62,8 +82,9 @@ ORDER BY (kind_id, decided_at);
 CREATE OR REPLACE VIEW task_kinds AS
 SELECT kind_id, multiIf(given != '', given, learned != '', learned, 'unnamed') AS name, tasks, first_at
 FROM (
-    SELECT toString(kind_id) AS kind_id, count() AS tasks, min(occurred_at) AS first_at FROM kind_members FINAL
-    WHERE is_member GROUP BY kind_id
+    SELECT toString(kind_id) AS kind_id, sum(task_count) AS tasks, min(earliest) AS first_at FROM daily_tasks FINAL
+    WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_tasks GROUP BY day) AND task_count > 0
+    GROUP BY kind_id
 ) AS counted
 LEFT JOIN (SELECT kind_id, name AS learned FROM kind_names FINAL) AS names USING kind_id
 LEFT JOIN (

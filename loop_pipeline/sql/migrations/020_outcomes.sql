@@ -15,6 +15,7 @@ CREATE TABLE IF NOT EXISTS run_outcomes (
     advice_arm LowCardinality(String),
     outcome LowCardinality(String),
     band UInt8, -- of the judge's verdict, or 0
+    doubt Float32, -- how unsure that verdict is, up to 1, where the outcome is unknown
     steps UInt32,
     errors UInt32,
     input_tokens Nullable(UInt64),
@@ -24,6 +25,8 @@ CREATE TABLE IF NOT EXISTS run_outcomes (
     seconds Nullable(Float64),
     ingested_at DateTime64(6, 'UTC'),
     revision DateTime64(6, 'UTC'),
+    stored_at DateTime('UTC') MATERIALIZED nowInBlock(),
+    INDEX by_stored_at stored_at TYPE minmax GRANULARITY 1,
     INDEX has_trace_id trace_id TYPE bloom_filter(0.001)
 ) ENGINE = ReplacingMergeTree(revision)
 ORDER BY (day, trace_id)
@@ -59,12 +62,10 @@ CREATE TABLE IF NOT EXISTS daily_outcomes (
     token_sums Array(Float64),
     token_products Array(Float64),
     earliest DateTime64(6, 'UTC'),
-    trace_ids Array(String) CODEC(ZSTD(1)),
     renewed_at DateTime64(6, 'UTC'),
-    revision DateTime64(6, 'UTC'),
-    INDEX has_trace_id trace_ids TYPE bloom_filter(0.001)
+    revision DateTime64(6, 'UTC')
 ) ENGINE = ReplacingMergeTree(revision)
 ORDER BY (day, task_kind, model, agent_version, segment, advice_arm, outcome, ingested_on)
 TTL toDateTime(renewed_at) + toIntervalDay(90)
-SETTINGS index_granularity = 1024, min_bytes_for_wide_part = 1048576
+SETTINGS index_granularity = 1024
 COMMENT 'events_retention_days';

@@ -6,7 +6,7 @@ from loop_pipeline.store.tables.knowledge import WITH_ENTRY
 _WITH_EVENTS = Retention("events_retention_days", "renewed_at")
 
 RUN_TASKS = Table("run_tasks", "unit_id", _WITH_EVENTS, units=("unit_id",), users=("user_ids", "owner"))
-KIND_MEMBERS = Table("kind_members", "kind_id, unit_id, number", _WITH_EVENTS, units=("unit_id",))
+KIND_MEMBERS = Table("kind_members", "day, kind_id, unit_id, number", _WITH_EVENTS, units=("unit_id",))
 KIND_NAMES = Table("kind_names", "kind_id", _WITH_EVENTS, sources=("unit_ids",))
 KIND_DECISIONS = Table("kind_decisions", "kind_id, decided_at")
 VERDICT_ROWS = Table("verdict_rows", "trace_id", _WITH_EVENTS, units=("trace_id",))
@@ -19,11 +19,9 @@ RUN_OUTCOMES = Table(
     "run_outcomes", "day, trace_id", Retention("events_retention_days", "ingested_at"), units=("trace_id",)
 )
 DAILY_OUTCOMES = Table(
-    "daily_outcomes",
-    "day, task_kind, model, agent_version, segment, advice_arm, outcome, ingested_on",
-    _WITH_EVENTS,
-    sources=("trace_ids",),
+    "daily_outcomes", "day, task_kind, model, agent_version, segment, advice_arm, outcome, ingested_on", _WITH_EVENTS
 )
+DAILY_TASKS = Table("daily_tasks", "day, kind_id, goal_id, outcome, has_calls, renewed_on", _WITH_EVENTS)
 PLAYBOOK_ITEMS = Table("playbook_items", "item_id", _WITH_EVENTS, sources=("unit_ids",), entry="knowledge_id")
 PLAYBOOK_VERSIONS = Table("playbook_versions", "number")
 PLAYBOOK_HOLDS = Table("playbook_holds", "decided_at")

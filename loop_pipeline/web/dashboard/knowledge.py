@@ -14,6 +14,7 @@ from loop_pipeline.knowledge.topics.tree import entries_in, list_topics
 from loop_pipeline.knowledge.visibility import Viewer
 from loop_pipeline.service import Service
 from loop_pipeline.store import Store
+from loop_pipeline.store.sql import compose
 from loop_pipeline.text.masking import mask
 from loop_pipeline.web.pages import render
 
@@ -23,19 +24,31 @@ Page = Annotated[int, Field(ge=1, le=1_000_000)]
 Source = Literal["", "conversation", "tool_output", "user_feedback", "user_fact", "document", "curated", "procedure"]
 Status = Literal["current", "held", "retired", "replaced", "withdrawn"]
 
-_MATCHING = """
-WITH lowerUTF8(normalizeUTF8NFKC(concat(text, ' ', arrayStringConcat(tags, ' ')))) AS searched
+_FILTERS = {
+    "status": "status = {status:String}",
+    "source": "source_type = {source:String}",
+    "user": "owner = {user:String}",
+    "topic": "knowledge_id IN members",
+    "q": """arrayAll(
+        word -> position(lowerUTF8(normalizeUTF8NFKC(concat(text, ' ', arrayStringConcat(tags, ' ')))), word) > 0,
+        {words:Array(String)}
+    ) OR knowledge_id = {q:String}""",
+}
+"""They are joined by AND in this order, so an id finds its entry whatever else is chosen."""
+_COUNT = "SELECT count() FROM (SELECT 1 FROM knowledge_entries FINAL WHERE text != '' AND $matches LIMIT {most:UInt32})"
+_ENTRIES = """
 SELECT knowledge_id, leftUTF8(text, 300) AS opening, lengthUTF8(text) > 300 AS is_cut, tags, source_type, owner, status,
     conversations, updated_at
-FROM knowledge_entries FINAL
-WHERE text != '' AND (knowledge_id = {q:String} OR (
-    status = {status:String} AND {source:String} IN ('', source_type) AND {user:String} IN ('', owner)
-    AND ({topic:String} = '' OR knowledge_id IN members)
-    AND (empty({words:Array(String)}) OR arrayAll(word -> position(searched, word) > 0, {words:Array(String)}))
-))
+FROM knowledge_entries FINAL WHERE text != '' AND $matches
+ORDER BY updated_at DESC, knowledge_id LIMIT {limit:UInt32} OFFSET {offset:UInt64}
 """
-_ENTRIES = _MATCHING + "ORDER BY updated_at DESC, knowledge_id LIMIT {limit:UInt32} OFFSET {offset:UInt64}"
-_COUNT = f"SELECT count() FROM ({_MATCHING} LIMIT {{limit:UInt32}})"
+# Without FINAL, which would merge the whole table. Those of these versions that are current open the list.
+_IS_AMONG_LATEST = """
+(knowledge_id, revision) IN (
+    SELECT knowledge_id, revision FROM knowledge_entries WHERE $matches
+    ORDER BY updated_at DESC, knowledge_id LIMIT 3 * ({offset:UInt64} + {limit:UInt32})
+)
+"""
 _CLAIMS = """
 SELECT unit_id, source_event_ids, source_trace_ids FROM (
     SELECT * FROM knowledge_claims WHERE knowledge_id IN ids ORDER BY revision DESC LIMIT 1 BY knowledge_id, unit_id
@@ -68,13 +81,9 @@ class EntryFilters(BaseModel, str_strip_whitespace=True):
 def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
     @routes.get("/knowledge")
     def entries(request: Request, filters: Annotated[EntryFilters, Query()]) -> Response:
-        store, words = service().store, unicodedata.normalize("NFKC", filters.q).lower().split()
-        viewer = Viewer.of(service().settings)
-        members = entries_in(store, filters.topic, viewer) if filters.topic else frozenset()
-        wanted = dict(filters, words=words, members=members)
-        found = store.query(_ENTRIES, **wanted, limit=PAGE + 1, offset=(filters.page - 1) * PAGE)
+        store, viewer = service().store, Viewer.of(service().settings)
+        found, matches = _matching(store, filters, viewer)
         rows, more = found[:PAGE], len(found) > PAGE
-        matches = store.value(_COUNT, **wanted, limit=MOST_COUNTED + 1) if more or filters.page > 1 else len(rows)
         return render(
             request,
             "dashboard/entries.html",
@@ -123,6 +132,20 @@ def add_routes(routes: APIRouter, service: Callable[[], Service]) -> None:
         shown_at, queue = service().store.now(), service().knowledge.review(PAGE, (page - 1) * PAGE)
         more = queue.total > page * PAGE
         return render(request, "dashboard/review.html", queue=queue, page=page, more=more, shown_at=shown_at)
+
+
+def _matching(store: Store, filters: EntryFilters, viewer: Viewer) -> tuple[list[dict[str, Any]], int]:
+    """The page's entries with the next one, and how many match, up to one more than `MOST_COUNTED`."""
+    params = dict(filters, limit=PAGE + 1, offset=(filters.page - 1) * PAGE)
+    params["words"] = unicodedata.normalize("NFKC", filters.q).lower().split()
+    params["members"] = entries_in(store, filters.topic, viewer) if filters.topic else frozenset()
+    matches = " AND ".join(sql for name, sql in _FILTERS.items() if params[name])
+    count = store.value(compose(_COUNT, matches=f"({matches})"), **params, most=MOST_COUNTED + 1)
+    if count > MOST_COUNTED:
+        latest = store.query(compose(_ENTRIES, matches=compose(_IS_AMONG_LATEST, matches=matches)), **params)
+        if len(latest) > PAGE:
+            return latest, count
+    return store.query(compose(_ENTRIES, matches=f"({matches})"), **params) if count else [], count
 
 
 def _procedures(store: Store, ids: set[str]) -> dict[str, dict[str, Any]]:

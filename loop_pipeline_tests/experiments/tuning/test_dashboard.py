@@ -245,6 +245,17 @@ def test_a_very_long_list_is_not_counted_to_its_end(page, store):
     expect(page.get_by_role("link", name="Older")).to_have_count(0)
 
 
+@pytest.mark.parametrize("retired", [1, 140])
+def test_a_very_long_list_opens_with_the_latest_that_are_still_current(page, store, retired):
+    fill = """INSERT INTO knowledge_entries (knowledge_id, text, status, updated_at)
+    SELECT toString(number), concat('No. ', toString(number)), {status:String}, now() - number
+    FROM numbers({rows:UInt32})"""
+    store.execute(fill, status="current", rows=10_200)
+    store.execute(fill, status="retired", rows=retired)
+    page.goto("/knowledge")
+    expect(page.locator("a.entry")).to_have_text([f"No. {number}" for number in range(retired, retired + 50)])
+
+
 def test_an_entry_is_edited_retired_and_restored_on_its_page_in_the_operators_name(page, settings):
     loop = Loop()
     entry = loop.knowledge.add("Staging uses port 5432.").knowledge_id
