@@ -29,6 +29,8 @@ _TOKEN = regex.compile(
     | (?P<sign>[[\p{{Sm}}\p{{Sc}}%％°]--[|~]]) | [\p{{So}}\p{{Co}}\p{{Cn}}]"""
 )
 _NUMBER = regex.compile(r"-?\d[\d.,:/-]*")
+_IN_A_CODE, _BREAK = regex.compile(r"[\d.:/_@+#]"), regex.compile(r"[.!?:\n]")
+_CLITIC = regex.compile(r"'(?:s|d|m|ll|re|ve)$|^\p{L}'")
 _THOUSANDS = regex.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _ENGLISH_NUMBERS = """two three four five six seven eight nine ten eleven twelve""".split()  # noqa: SIM905
 _NUMERALS = {word: str(number) for number, word in enumerate(_ENGLISH_NUMBERS, 2)}
@@ -40,7 +42,7 @@ for _language in ("french", "german", "italian", "portuguese", "russian", "spani
 _without_stop_words = _analyzer.build().analyze
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Token:
     """A word, a symbol, or one character of a script that has no spaces."""
 
@@ -79,7 +81,7 @@ def terms_of(text: str) -> Terms:
     content = frozenset(token.term for token in found) - {""}
     numbers = frozenset(filter(_NUMBER.fullmatch, content))
     signs = frozenset(term for term in content if term[0] == "-" or _is_sign(term))
-    codes = {term for term in content if len(term) > 1 and regex.search(r"[\d.:/_@+#]", term)}
+    codes = {term for term in content if len(term) > 1 and _IN_A_CODE.search(term)}
     names = {token.term for before, token in pairwise(found) if token.term and _is_name(text, before, token)}
     units: dict[str, str] = {}
     for first, second in pairwise(found):
@@ -153,7 +155,7 @@ def _key_and_term(written: str, is_exact: bool) -> tuple[str, str]:
     word = unicodedata.normalize("NFKC", written).replace("’", "'").replace("−", "-")
     if is_exact:
         return word, word
-    word = regex.sub(r"'(?:s|d|m|ll|re|ve)$|^\p{L}'", "", _THOUSANDS.sub("", word.casefold()))
+    word = _CLITIC.sub("", _THOUSANDS.sub("", word.casefold()))
     word = _NUMERALS.get(word, word)
     if not word.isalpha():
         return word, word
@@ -190,4 +192,4 @@ def _is_sign(term: str) -> bool:
 
 def _is_name(text: str, before: Token, token: Token) -> bool:
     """It has a capital, and does not open a sentence or a line."""
-    return text[token.start].isupper() and not regex.search(r"[.!?:\n]", text[before.end : token.start])
+    return text[token.start].isupper() and not _BREAK.search(text, before.end, token.start)

@@ -43,14 +43,11 @@ class Provenance:
         self._said_before = said_before
         self._from_user: set[str] = set()
         self._from_tools: set[str] = set()
+        self._unread: list[TurnInContext] = []
 
     def enter(self, turn: TurnInContext) -> None:
         """Call it for each turn in order, before asking about the turn's statements."""
-        for message in turn.turn.of("user_input"):
-            self._from_user |= terms_of(message.content).content
-        for call in filter(self._is_private, turn.turn.calls):
-            values = "\n".join(str(value) for _, value in fields(parse(call.result.content)))
-            self._from_tools |= terms_of(values[:_READ]).content
+        self._unread.append(turn)
 
     def is_evidence(self, statement: Statement, turn: TurnInContext) -> bool:
         calls = [call for call in turn.turn.calls if any(call.result is event for event in statement.sources)]
@@ -74,7 +71,18 @@ class Provenance:
             if terms & told.subject
         ):
             return False
+        self._read_terms()
         return not _comes_from(told, self._from_user, 2 / 3) and not _comes_from(told, self._from_tools, 1 / 2)
+
+    def _read_terms(self) -> None:
+        """Only when they are needed, which most runs with tools never do."""
+        while self._unread:
+            turn = self._unread.pop().turn
+            for message in turn.of("user_input"):
+                self._from_user |= terms_of(message.content).content
+            for call in filter(self._is_private, turn.calls):
+                values = "\n".join(str(value) for _, value in fields(parse(call.result.content)))
+                self._from_tools |= terms_of(values[:_READ]).content
 
     def _is_private(self, call: ToolCall) -> bool:
         """A search of this store is no tool: what it returns are hits."""

@@ -50,9 +50,11 @@ SELECT trace_id, outcome AS known, started_at, ingested_at AS renewed_at FROM ru
 WHERE trace_id IN units AND steps > 0
 """
 _BANDS = "SELECT (trace_id, band) FROM verdict_rows FINAL WHERE trace_id IN units"
-_RECOUNTED = """
+_IS_MISCOUNTED = "counts != (known = 'unknown' AND has({trusted:Array(UInt8)}, band))"
+_RECOUNTED = f"""
 SELECT * REPLACE (NOT counts AS counts, now64(6) AS revision) FROM (
-    SELECT * FROM verdict_rows FINAL WHERE counts != (known = 'unknown' AND has({trusted:Array(UInt8)}, band))
+    SELECT * FROM verdict_rows FINAL
+    WHERE {_IS_MISCOUNTED} AND trace_id IN (SELECT trace_id FROM verdict_rows WHERE {_IS_MISCOUNTED})
 )
 """
 
