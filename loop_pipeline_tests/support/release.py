@@ -1,6 +1,6 @@
 """Records what a release promises, for `test_compatibility.py` to hold later code to.
 
-python -m loop_pipeline_tests.support.release 2    # writes released/2.json and released/2.tar.gz; never redo one
+python -m loop_pipeline_tests.support.release N    # writes released/N.json and released/N.tar.gz; never redo one
 """
 
 import asyncio
@@ -17,10 +17,9 @@ from typing import get_args
 from typer.main import get_command
 
 from loop_client.curation import Curation
-from loop_client.results.advice import Advice, Procedure
-from loop_client.results.curation import Action, Decision, Entry, ReviewItem, ReviewQueue
-from loop_client.results.search import Answer, Hit, Memory, RagConfig, Receipt, SearchResult, Topic
+from loop_client.results import advice, curation, outcomes, search
 from loop_pipeline import Loop
+from loop_pipeline.advice.playbook.versions import write_version
 from loop_pipeline.cli.app import app
 from loop_pipeline.defs.launch import run_pending
 from loop_pipeline.defs.location import build_definitions
@@ -32,9 +31,9 @@ from loop_pipeline.web.mcp import create_server
 from loop_pipeline_tests.support.workload import fill_inbox
 
 RELEASED = Path(__file__).parents[1] / "released"
-_CURATION = ["get", "decisions", "review", *get_args(Action)]
-_RESULTS = [Answer, Hit, RagConfig, Receipt, SearchResult, Advice, Procedure, Memory, Topic]
-_RESULTS += [Entry, Decision, ReviewItem, ReviewQueue]
+_CURATION = ["get", "decisions", "review", *get_args(curation.Action)]
+_NAMED = (each for module in (advice, curation, outcomes, search) for each in vars(module).values())
+_RESULTS = {each for each in _NAMED if getattr(each, "__module__", "").startswith("loop_client.results.")}
 _COLUMNS = """
 SELECT table, name FROM system.columns
 WHERE database = currentDatabase() AND default_kind != 'MATERIALIZED' AND table IN (
@@ -96,6 +95,7 @@ def main(version):
         added = service.knowledge.add("The office closes at six.", by="ops")
         service.knowledge.pin(added.knowledge_id, by="ops")
         run_pending(service.settings, checks=False)
+        write_version(service.store)
         for table in service.store.column("SELECT name FROM system.tables WHERE database = 'loop' AND total_rows > 0"):
             service.store.execute("OPTIMIZE TABLE {table:Identifier} FINAL", table=table)
         names = surface(service.store)
