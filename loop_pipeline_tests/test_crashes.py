@@ -18,6 +18,7 @@ STEPS = {
     "task_kinds",
     "judged_outcomes",
     "procedures",
+    "playbook",
     "knowledge",
     "embeddings",
     "topics",

@@ -13,6 +13,8 @@ VIEWS = {
     "knowledge_history": "SELECT * EXCEPT (renewed_at, created_at, updated_at) FROM knowledge_history",
     "knowledge": "SELECT knowledge_id, created_at, updated_at FROM knowledge WHERE source_type != 'user_feedback'",
     "procedures": "SELECT * EXCEPT updated_at FROM procedures",
+    "playbook": "SELECT kind_name, tools, text, unit_ids FROM playbook_items FINAL "
+    "WHERE item_id IN (SELECT arrayJoin(argMax(item_ids, number)) FROM playbook_versions)",
     "embeddings": "SELECT knowledge_id, model, cityHash64(embedding) FROM embeddings",
     # Which topic an entry joins depends on what came before it, but each has one, and each topic a name.
     "topics": "SELECT knowledge_id, name != 'untitled' FROM knowledge_topics JOIN topics USING topic_id "
