@@ -42,15 +42,15 @@ _FOUND = "arrayAll(word -> position(words, word) > 0, {words:Array(String)})"
 _PROGRESS = """
 SELECT countIf(wanted) AS total, countIf(wanted AND done) AS n_done, sum(n_logged) AS looked_at FROM ($traces)
 """
-# A run's outcome is stored after the run is queued, which spares a look at all other runs.
+_OF_A_KIND = "trace_id IN (SELECT trace_id FROM run_outcomes FINAL WHERE is_current AND task_kind = {kind:String})"
+_NO_OUTCOME = "trace_id IN (SELECT trace_id FROM run_outcomes FINAL WHERE is_current AND outcome = 'unknown')"
+# Of the newest traces, to rank them. A run's outcome is stored after the run is queued.
 _OUTCOMES = """
 run_outcomes FINAL WHERE is_current AND stored_at >= (
     SELECT toDateTime(min(queued_at))
     FROM (SELECT queued_at FROM queue_rows ORDER BY queued_at DESC LIMIT {newest:UInt64})
 )
 """
-_OF_A_KIND = f"trace_id IN (SELECT trace_id FROM {_OUTCOMES} AND task_kind = {{kind:String}})"
-_NO_OUTCOME = f"trace_id IN (SELECT trace_id FROM {_OUTCOMES} AND outcome = 'unknown')"
 # A corrected run becomes an example for its kind, so it helps as many runs as fail there, or fail in its way.
 _BY_KIND = f"""
 SELECT trace_id, any(failures) AS alike

@@ -63,7 +63,7 @@ def demo(as_json: JsonFlag = False) -> None:
         out.print(Padding(f"{folder}/  {' '.join(names)}", (0, 2), expand=False))
 
     _title("The outcomes of a simulated agent, which fails less often when it is advised")
-    print_outcomes("task", result.outcomes)
+    print_outcomes("task", [row for row in result.outcomes if row.name in {kind.name for kind in result.lift.kinds}])
     out.print()
     print_comparison(result.lift, "Advised runs against held-out ones")
 

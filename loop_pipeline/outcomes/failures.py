@@ -66,9 +66,10 @@ class _Successes:
         if wrong := next((c.tool for c in done if c.changes and self._tools[c.tool] <= _RARE * self._runs), None):
             return "wrong call", f"Called {wrong}, which successful runs seldom or never do"
         called = {call.tool for call in done}
-        missing = [tool for tool, runs in self._tools.items() if runs >= _USUAL * self._runs and tool not in called]
+        usual = [tool for tool, runs in self._tools.items() if runs >= _USUAL * self._runs]  # in a success's order
+        missing = [tool for tool in usual if tool not in called]
         if changes := [tool for tool in missing if tool in self._changing]:
-            if not any(call.changes for call in done):
+            if called.isdisjoint(usual[usual.index(changes[0]) :]) and not any(call.changes for call in done):
                 return "early stop", f"Stopped before calling {changes[0]}"
             return "missing call", f"Never called {changes[0]}"
         if missing:

@@ -95,3 +95,10 @@ def test_failed_runs_are_grouped_by_where_they_part_from_successful_ones(store):
     groups = failure_groups(store, RunSelection())
     assert {group.description: len(group.trace_ids) for group in groups} == {k: len(v) for k, v in failed.items()}
     assert [group.cause for group in groups[:2]] == ["early stop", "wrong call"]
+
+
+def test_a_run_that_skips_a_change_and_goes_on_has_not_stopped_early(store):
+    calls = [FIND, ("create_snapshot", {}), ("frobnicate_order", {})]
+    Loop().log([conversation(*calls, reward=1), conversation(*calls[::2], reward=0)])
+    read_runs(store)
+    assert [group.description for group in failure_groups(store, RunSelection())] == ["Never called create_snapshot"]
