@@ -20,6 +20,13 @@ def days(request):
     return [request.tags[f"dagster/asset_partition_range_{end}"] for end in ("start", "end")]
 
 
+def scheduled(schedule, instance):
+    """Left open, the context's own instance would unset the current one whenever it is collected."""
+    with dg.build_schedule_context(instance, datetime.now(UTC)) as context:
+        (request,) = schedule.evaluate_tick(context).run_requests
+    return request
+
+
 def assets(request):
     return {key.to_user_string() for key in request.asset_selection}
 
@@ -171,8 +178,7 @@ def test_reconciliation_covers_all_rows_once_a_week_and_otherwise_the_last_day(
 ):
     def found_after(trace, days_ago):
         store.execute(late, trace=trace, days=days_ago)
-        context = dg.build_schedule_context(instance, datetime.now(UTC))
-        (request,) = defs.resolve_schedule_def("reconciliation_schedule").evaluate_tick(context).run_requests
+        request = scheduled(defs.resolve_schedule_def("reconciliation_schedule"), instance)
         assert execute("reconcile", request, only="trajectories").success
         return sorted(store.column("SELECT trace_id FROM trajectories"))
 
@@ -205,8 +211,7 @@ def test_the_express_lane_takes_a_few_new_events_and_leaves_a_load_to_the_sensor
 def test_each_schedule_does_its_own_work_and_the_checks_only_look(defs, store, instance, execute):
     def run(name):
         schedule = defs.resolve_schedule_def(name)
-        (request,) = schedule.evaluate_tick(dg.build_schedule_context(instance, datetime.now(UTC))).run_requests
-        result = execute(schedule.job_name, request)
+        result = execute(schedule.job_name, scheduled(schedule, instance))
         assert result.success
         return result
 

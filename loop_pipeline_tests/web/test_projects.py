@@ -116,7 +116,6 @@ def test_one_sensor_runs_the_projects_that_have_input_and_each_is_backfilled_alo
     with open_instance(settings) as instance:
 
         def tick():
-            # Left open, the context's own instance would unset the current one whenever it is collected.
             with dg.build_sensor_context(instance_ref=instance.get_ref(), definitions=defs) as context:
                 result = defs.resolve_sensor_def("projects_sensor").evaluate_tick(context)
             instance.add_dynamic_partitions("loop_projects", ["acme"])
