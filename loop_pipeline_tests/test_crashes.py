@@ -12,24 +12,8 @@ from loop_pipeline_tests.support.crashes import Trial
 from loop_pipeline_tests.support.langfuse import langfuse_server
 from loop_pipeline_tests.support.server import team_server
 
-STEPS = {
-    "events",
-    "runs",
-    "task_kinds",
-    "judged_outcomes",
-    "procedures",
-    "playbook",
-    "knowledge",
-    "embeddings",
-    "topics",
-    "retrieval_metrics",
-    "learned_queries",
-    "rag_config",
-    "evaluations",
-    "trajectories",
-    "corrected_trajectories",
-    "loop_datasets",
-}
+WRITE_OUTSIDE_BATCHES = {"events", "playbook", "rag_config", "evaluations", "loop_datasets"}
+"""The steps that stopping a stage at each of its inserts does not cover."""
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +25,12 @@ def trial(tmp_path_factory):
         yield trial
 
 
-def test_killing_the_run_and_the_engine_in_every_stage_loses_nothing(trial):
+def test_killing_the_run_and_the_engine_loses_nothing(trial):
     with trial.home("embedded") as home:
-        kills = home.crash_until_done(random.Random(1), ["run", "both"], stride=120)
+        kills = home.crash_until_done(random.Random(1), ["run", "both"], stride=120, steps=WRITE_OUTSIDE_BATCHES)
 
         assert home.snapshot() == trial.expected
-    assert {step for _, step in kills} >= STEPS
+    assert {step for _, step in kills} >= WRITE_OUTSIDE_BATCHES
 
 
 def test_stopping_each_stage_before_its_first_write_then_its_second_and_so_on_loses_nothing(trial, monkeypatch):
@@ -74,13 +58,13 @@ def test_stopping_each_stage_before_its_first_write_then_its_second_and_so_on_lo
 
 def test_a_run_rides_out_the_death_of_the_engine(trial):
     with trial.home("engine") as home:
-        assert home.crash_until_done(random.Random(2), ["engine"], stride=40, in_every_step=False)
+        assert home.crash_until_done(random.Random(2), ["engine"], stride=40, steps=())
         assert home.snapshot() == trial.expected
 
 
 def test_killing_runs_on_a_teams_own_server_loses_nothing(trial, tmp_path):
     with team_server(tmp_path / "server") as url, trial.home("remote", url) as home:
-        kills = home.crash_until_done(random.Random(3), ["run"], stride=80, in_every_step=False)
+        kills = home.crash_until_done(random.Random(3), ["run"], stride=80, steps=())
 
         assert home.snapshot() == trial.expected
         assert not (home.path / "clickhouse").exists()

@@ -1,5 +1,6 @@
 """Processes that are forked from a server that has already imported Dagster and loaded the default model."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -30,6 +31,7 @@ def run_loop(*args, environment=os.environ):
 
 
 def _call(environment, function, args):
+    gc.freeze()  # a collection would copy every page of what was preloaded
     os.environ.clear()
     os.environ.update(environment)
     function(*args)
