@@ -1,4 +1,4 @@
-"""From a file to the datasets: the rate of `loop ingest` and `loop run`, beside that of another checkout.
+"""From files to the datasets: the rate of `loop ingest` and `loop run`, beside that of another checkout.
 
 python -m benchmarks.bulk OTHER_PYTHON [--events 300000]
 """
@@ -12,21 +12,24 @@ from tempfile import TemporaryDirectory
 
 import orjson
 
-from benchmarks.corpora import temporary_home
+from benchmarks.corpora import DATA, temporary_home
 from benchmarks.harness import history
-from loop_pipeline.cli.app import print_table
+
+REAL = [DATA / "tau-bench/gpt-4o-airline.json", DATA / "workbench/runs.jsonl", DATA / "agentdojo/runs.jsonl"]
 
 
-def seconds(python: str, path: Path) -> dict[str, float]:
-    """Of each command, in a new home. `status` comes first, and starts the engine and makes the tables."""
-    taken = {}
+def seconds(python: str, paths: list[Path], folder: str) -> float:
+    """Of both commands, in a new home that has its engine and its tables. `folder` is outside any checkout."""
+
+    def loop(*arguments: str | Path) -> None:
+        subprocess.run([python, "-m", "loop_pipeline.cli", *arguments], cwd=folder, check=True, capture_output=True)
+
     with temporary_home():
-        for command in (["status"], ["ingest", str(path)], ["run"]):
-            started = time.perf_counter()
-            arguments = [python, "-m", "loop_pipeline.cli", *command]
-            subprocess.run(arguments, cwd=path.parent, check=True, capture_output=True)
-            taken[command[0]] = time.perf_counter() - started
-    return taken
+        loop("status")
+        started = time.perf_counter()
+        loop("ingest", *paths)
+        loop("run")
+        return time.perf_counter() - started
 
 
 def main() -> None:
@@ -37,15 +40,9 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         path = Path(folder, "events.jsonl")
         path.write_bytes(b"\n".join(map(orjson.dumps, history.events_of(range(args.events // history.BLOCK), []))))
-        sides = {"other": seconds(args.other_python, path), "this": seconds(sys.executable, path)}
-    rates = {name: args.events / (taken["ingest"] + taken["run"]) for name, taken in sides.items()}
-    print_table(
-        [
-            {"checkout": name, "ingest, s": f"{taken['ingest']:.1f}", "run, s": f"{taken['run']:.1f}"}
-            | {"events/s": f"{rates[name]:,.0f}", "ratio": f"{rates[name] / rates['other']:.2f}"}
-            for name, taken in sides.items()
-        ]
-    )
+        for name, paths in {"synthetic": [path], "real": REAL}.items():
+            other, this = (seconds(python, paths, folder) for python in (args.other_python, sys.executable))
+            print(f"{name}: the other checkout {other:.0f} s, this one {this:.0f} s, {other / this:.2f} times the rate")
 
 
 if __name__ == "__main__":
