@@ -8,7 +8,7 @@ import numpy as np
 
 from loop_pipeline.cli.app import print_table
 from loop_pipeline.experiments.drops import BASELINE, WINDOWS, alarms, drops
-from loop_pipeline.experiments.evidence import Sample
+from loop_pipeline.experiments.evidence import TurnCounts
 from loop_pipeline.experiments.trials import compare
 from loop_pipeline.experiments.tuning.guard import SURE
 from loop_pipeline.settings import Settings
@@ -31,7 +31,7 @@ class World:
 
 
 def simulate(world: World, hours: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each turn in order: its hour, its unit, and its columns of a `Sample`."""
+    """For each turn in order: its hour, its unit, and its columns of a `TurnCounts`."""
     count = rng.poisson(world.turns_a_day * hours / 24)
     unit, accept = np.arange(count), world.accept
     if world.users:
@@ -46,11 +46,11 @@ def simulate(world: World, hours: int, rng: np.random.Generator) -> tuple[np.nda
     return np.sort(rng.uniform(0, hours, count)), unit, columns
 
 
-def sample(turns: tuple[np.ndarray, np.ndarray, np.ndarray], since: float, until: float) -> Sample:
+def sample(turns: tuple[np.ndarray, np.ndarray, np.ndarray], since: float, until: float) -> TurnCounts:
     hour, unit, columns = turns
     window = slice(*np.searchsorted(hour, [since, until]))
     _, index = np.unique(unit[window], return_inverse=True)
-    return Sample(*(np.bincount(index, column[window]) for column in columns))
+    return TurnCounts(*(np.bincount(index, column[window]) for column in columns))
 
 
 def trial(active: World, candidate: World, rng: np.random.Generator, every: int) -> tuple[str | None, int]:

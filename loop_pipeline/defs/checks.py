@@ -10,7 +10,7 @@ import dagster as dg
 
 from loop_pipeline.defs.incremental import AssetNode
 from loop_pipeline.defs.resources import LoopResource
-from loop_pipeline.engine.health import Health, health, live_scans
+from loop_pipeline.engine.health import StageHealth, health, live_scans
 from loop_pipeline.engine.ledger import unfinished_query
 from loop_pipeline.store import Store
 
@@ -26,7 +26,7 @@ class AssetState:
     instance: dg.DagsterInstance
 
     @cached_property
-    def health(self) -> Health:
+    def health(self) -> StageHealth:
         return health(self.store, self.node.stages_on(self.store))
 
     def last_reported(self, check: str, name: str) -> Any:

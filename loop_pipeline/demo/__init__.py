@@ -29,7 +29,7 @@ prices = { simulated = { input = 1, output = 4 } }
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BeforeAndAfter:
     query: str
     before: str | None
     after: str | None
@@ -47,8 +47,8 @@ class Demo:
     home: Path
     events: int
     knowledge: list[dict[str, str]]
-    comparisons: list[Comparison]
-    task: Comparison
+    comparisons: list[BeforeAndAfter]
+    task: BeforeAndAfter
     """The advice for a task that is not in the logs, before and after the logs of others like it."""
     searches: int
     accepted: int
@@ -94,8 +94,8 @@ def run_demo(home: Path) -> Demo:
         home=settings.home,
         events=service.store.value("SELECT count() FROM events"),
         knowledge=service.store.query("SELECT source_type, text FROM knowledge ORDER BY created_at, text"),
-        comparisons=[Comparison(query, old, top_hit(query)) for query, old in zip(QUERIES, before, strict=True)],
-        task=Comparison(NEW_TASK, advice_before or None, advice or None),
+        comparisons=[BeforeAndAfter(query, old, top_hit(query)) for query, old in zip(QUERIES, before, strict=True)],
+        task=BeforeAndAfter(NEW_TASK, advice_before or None, advice or None),
         searches=len(thumbs),
         accepted=sum(thumbs),
         config_before=config_before,

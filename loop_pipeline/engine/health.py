@@ -13,7 +13,7 @@ _SAMPLED = 200
 
 
 @dataclass(frozen=True)
-class Health:
+class StageHealth:
     pending: int
     waiting_since: datetime | None
     stale: int
@@ -30,9 +30,9 @@ def backlog(store: Store, stages: list[Stage]) -> Backlog:
     return sum((scan.backlog() for scan in live_scans(store, stages)), Backlog())
 
 
-def health(store: Store, stages: list[Stage]) -> Health:
+def health(store: Store, stages: list[Stage]) -> StageHealth:
     waiting, left = backlog(store, stages), [ledger.unfinished(store, stage) for stage in stages]
-    return Health(
+    return StageHealth(
         pending=waiting.units,
         waiting_since=waiting.waiting_since,
         stale=sum(stage.stale for stage in left),

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from loop_pipeline.experiments.evidence import Sample
+from loop_pipeline.experiments.evidence import TurnCounts
 from loop_pipeline.settings import Settings
 
 Measure = Literal["accept_rate", "regeneration_rate", "mean_hits"]
@@ -38,14 +38,14 @@ class Drop:
         return f"{name} {moved} from {self.before:.2f} to {self.after:.2f} over {self.turns:,} turns"
 
 
-def alarms(before: Sample, after: Sample, window: timedelta, segments: int, settings: Settings) -> list[Drop]:
+def alarms(before: TurnCounts, after: TurnCounts, window: timedelta, segments: int, settings: Settings) -> list[Drop]:
     """The drops that deserve an alert. One budget of false alarms is shared by all windows, measures and segments."""
     tests_a_day = _LOOKS * (timedelta(days=1) / window) * len(WINDOWS) * 3 * segments
     bar = NormalDist().inv_cdf(1 - _FALSE_ALARMS_A_DAY / tests_a_day)
     return [drop for drop in drops(before, after, settings) if drop.z > bar]
 
 
-def drops(before: Sample, after: Sample, settings: Settings) -> Iterator[Drop]:
+def drops(before: TurnCounts, after: TurnCounts, settings: Settings) -> Iterator[Drop]:
     """Each measure that got worse by enough to matter, whether or not by chance."""
     accepts = _compare("accept_rate", (before.accepted, before.rated), (after.accepted, after.rated))
     if accepts and accepts.before - accepts.after > settings.alert_min_change:

@@ -39,7 +39,7 @@ GROUP BY key
 
 
 @dataclass(frozen=True)
-class Sample:
+class TurnCounts:
     """Counts of turns, with one element per unit. The turns of one unit are not independent."""
 
     turns: NDArray[np.float64]
@@ -55,13 +55,13 @@ class Sample:
     found_accepted: NDArray[np.float64]
 
     @classmethod
-    def of(cls, units: list[list[float]]) -> "Sample":
+    def of(cls, units: list[list[float]]) -> "TurnCounts":
         return cls(*np.array(units, dtype=float).reshape(-1, 9).T)
 
-    def bounded(self) -> "Sample":
+    def bounded(self) -> "TurnCounts":
         """With no unit weighing more than the third heaviest does, so that one account cannot sway the totals."""
         shares = np.minimum(np.sort([1, 1, 1, *self.turns])[-3] / self.turns, 1)
-        return Sample(*(counts * shares for counts in vars(self).values()))
+        return TurnCounts(*(counts * shares for counts in vars(self).values()))
 
     def totals(self) -> "Totals":
         counts = (self.turns, self.rated, self.accepted, self.regenerated, self.searched)
@@ -96,14 +96,14 @@ class SearchFilter:
     """Bounds on the score of the best hit, which is 0 where there is none."""
 
 
-def read_sample(store: Store, searches: SearchFilter) -> Sample:
-    return _read(store, searches, by_segment=False).get("") or Sample.of([])
+def read_sample(store: Store, searches: SearchFilter) -> TurnCounts:
+    return _read(store, searches, by_segment=False).get("") or TurnCounts.of([])
 
 
-def read_by_segment(store: Store, searches: SearchFilter) -> dict[str, Sample]:
+def read_by_segment(store: Store, searches: SearchFilter) -> dict[str, TurnCounts]:
     return _read(store, searches, by_segment=True)
 
 
-def _read(store: Store, searches: SearchFilter, by_segment: bool) -> dict[str, Sample]:
+def _read(store: Store, searches: SearchFilter, by_segment: bool) -> dict[str, TurnCounts]:
     rows = store.query(_SAMPLES, by_segment=by_segment, default_user=store.settings.default_user, **asdict(searches))
-    return {row["key"]: Sample.of(row["units"]) for row in rows}
+    return {row["key"]: TurnCounts.of(row["units"]) for row in rows}

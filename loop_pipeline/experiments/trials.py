@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from loop_pipeline.experiments.evidence import Sample
+from loop_pipeline.experiments.evidence import TurnCounts
 from loop_pipeline.outcomes.intervals import MIN_UNITS, sequential_radius
 
 
@@ -39,7 +39,7 @@ class TrialResult:
         )
 
 
-def compare(active: Sample, candidate: Sample, alpha: float, cost: float = 0) -> TrialResult:
+def compare(active: TurnCounts, candidate: TurnCounts, alpha: float, cost: float = 0) -> TrialResult:
     """With a `cost`, a rejected answer is that much worse than none."""
     (old, old_variance), (new, new_variance) = _score(active, cost), _score(candidate, cost)
     units = _units_with_verdict(active), _units_with_verdict(candidate)
@@ -49,11 +49,11 @@ def compare(active: Sample, candidate: Sample, alpha: float, cost: float = 0) ->
     return TrialResult(old, new, max(new - old - radius, -1 - cost), min(new - old + radius, 1 + cost), *units)
 
 
-def _units_with_verdict(sample: Sample) -> int:
+def _units_with_verdict(sample: TurnCounts) -> int:
     return int(np.count_nonzero((sample.found_rated > 0) | (sample.found < sample.turns)))
 
 
-def _score(sample: Sample, cost: float) -> tuple[float, float]:
+def _score(sample: TurnCounts, cost: float) -> tuple[float, float]:
     """The score, and its variance by the delta method."""
     # Three made-up units (accepted, rejected, empty) keep the variance above zero while all real ones agree.
     found = np.append(sample.found / sample.turns, [1, 1, 0])

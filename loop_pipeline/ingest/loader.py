@@ -30,7 +30,7 @@ from loop_pipeline.ingest.values import check_depth
 from loop_pipeline.ingest.waiting import correction_stage, keep_waiting
 from loop_pipeline.ingest.writing.bulk import Occurrences, store_in_batches
 from loop_pipeline.ingest.writing.planning import CONFLICT, InsertPlan
-from loop_pipeline.ingest.writing.validation import NewEvent, Validator, rejected_input
+from loop_pipeline.ingest.writing.validation import EventRow, Validator, rejected_input
 from loop_pipeline.settings import Settings
 from loop_pipeline.settings.ingest import local_user
 from loop_pipeline.store import Store
@@ -197,7 +197,7 @@ class Loader:
     def reject(self, line: int, reason: str, record: object = "") -> None:
         self.loaded.add(LoadReport(rejected=1, rejections=[self.rejections.add(line, reason, record)]))
 
-    def events(self, records: Records) -> Iterator[tuple[int, NewEvent]]:
+    def events(self, records: Records) -> Iterator[tuple[int, EventRow]]:
         """The file's events. Records of other kinds are dealt with on the way."""
         check, plain = self.validator.check, self.format in (None, "events")
         for line, record in records:
@@ -218,11 +218,11 @@ class Loader:
             for line, record in format.gather(pieces, self.name) if format.gather else ():
                 yield from self.read(line, record, format)
 
-    def refuse(self, line: int, reason: object, record: object) -> list[tuple[int, NewEvent]]:
+    def refuse(self, line: int, reason: object, record: object) -> list[tuple[int, EventRow]]:
         self.reject(line, str(reason), record.text if isinstance(record, Document) else record)
         return rejected_input(line, record)
 
-    def route(self, line: int, record: Any) -> list[tuple[int, NewEvent]]:
+    def route(self, line: int, record: Any) -> list[tuple[int, EventRow]]:
         try:
             if isinstance(record, Document):
                 self.load_document(record)
@@ -246,7 +246,7 @@ class Loader:
             return []
         return [entry for part in parts for entry in self.read(line, part, format)]
 
-    def read(self, line: int, record: dict[str, Any], format: Format) -> list[tuple[int, NewEvent]]:
+    def read(self, line: int, record: dict[str, Any], format: Format) -> list[tuple[int, EventRow]]:
         try:
             with well_shaped():
                 read = list(format.read(record))

@@ -7,7 +7,7 @@ from loop_pipeline.knowledge.claims import PROPOSED, UNSHARED, Claim
 from loop_pipeline.knowledge.conversation import Conversation, TurnInContext
 from loop_pipeline.knowledge.retrieved import retrieved_ids
 from loop_pipeline.knowledge.sharing.claims import held_claim, private_claim
-from loop_pipeline.knowledge.sharing.evidence import Provenance, Remembered
+from loop_pipeline.knowledge.sharing.evidence import Remembered, TermOrigins
 from loop_pipeline.knowledge.similarity import Similarity
 from loop_pipeline.knowledge.sources.corrections import Corrections
 from loop_pipeline.knowledge.sources.forget_requests import ForgetRequests
@@ -31,7 +31,7 @@ def extract_claims(
         by_turn[statement.turn_id].append(statement)
     outcome = conversation.run.outcome
     failed = outcome.succeeded is False and outcome.source == "reward"  # feedback is for one answer only
-    provenance, corrections = Provenance(conversation, said_before), Corrections(conversation)
+    provenance, corrections = TermOrigins(conversation, said_before), Corrections(conversation)
     requests = ForgetRequests(conversation)
     claims, taught = requests.claims(), list[Claim]()
     for turn in conversation.turns:

@@ -44,7 +44,7 @@ class OpenRequest(BaseModel):
     """That of a draft. Without one, an annotator sees the text that they corrected before, or else the newest."""
 
 
-class OutcomeRequest(BaseModel):
+class OutcomeLabel(BaseModel):
     trace_id: str
     succeeded: bool
 
@@ -111,7 +111,7 @@ def router(store: Store, settings: Settings) -> APIRouter:
         }
 
     @routes.post("/api/outcome")
-    def record_outcome(request: OutcomeRequest) -> Receipt:
+    def record_outcome(request: OutcomeLabel) -> Receipt:
         line = settings.success_reward
         reward = max(line, 1) if request.succeeded else 0 if line > 0 else line - 1
         return log_events(store, settings, [outcome_event(_newest(store, request.trace_id).id, reward)])

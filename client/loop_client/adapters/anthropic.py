@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from loop_client.adapters.conversations import Call, Message, Recorder
-from loop_client.adapters.stainless import Client, Reply, body_of, logging_copy
+from loop_client.adapters.conversations import Message, ModelCall, Recorder
+from loop_client.adapters.stainless import Client, ReplyLogger, body_of, logging_copy
 from loop_client.errors import InvalidInput
 from loop_client.values import to_json
 
@@ -13,7 +13,7 @@ def wrap(client: Client, recorder: Recorder) -> Client:
     if not all(hasattr(client, name) for name in ("messages", "request", "copy")):  # Bedrock's has no common base
         raise InvalidInput("Give a client of the anthropic package, such as Anthropic() or AsyncAnthropic().")
 
-    def begin(options: Any) -> Reply | None:
+    def begin(options: Any) -> ReplyLogger | None:
         if options.method != "post" or not options.url.partition("?")[0].endswith("/v1/messages"):
             return None
         body = body_of(options)
@@ -26,7 +26,7 @@ def wrap(client: Client, recorder: Recorder) -> Client:
 
 
 class _Message:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: ModelCall) -> None:
         self._call, self._is_whole = call, False
         self._message: Message = {}
 

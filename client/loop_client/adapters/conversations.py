@@ -37,7 +37,7 @@ def harmless() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Conversation:
+class TrackedConversation:
     trace_id: str
     user_id: str
     messages: tuple[Message, ...] = ()
@@ -62,13 +62,13 @@ class Recorder:
     ) -> None:
         self._background, self.help_for = background, help_for
         self._trace_id, self._user_id, self._segment = trace_id, user_id, segment
-        self._open: OrderedDict[str, list[Conversation]] = OrderedDict()  # several, where users said the same
+        self._open: OrderedDict[str, list[TrackedConversation]] = OrderedDict()  # several, where users said the same
         self._continued: set[str] = set()
         self._lock = Lock()
 
     def begin(
         self, messages: list[Any], *, user_id: Any = "", trace_id: Any = "", after: str = "", **fields: Any
-    ) -> "Call":
+    ) -> "ModelCall":
         """`after` names the reply that the messages follow, where the provider keeps the history.
 
         `fields` are the conversation's `system` and `tools`.
@@ -77,12 +77,12 @@ class Recorder:
         user_id, named = self._user_id or as_id("user", user_id), self._trace_id or as_id("trace", trace_id)
         history = 0 if after else max((n for n, each in enumerate(said, 1) if _is_by_the_model(each)), default=0)
         known = self._take_reply(after) if after else self._take(_key(named, user_id, said[:history]))
-        conversation = known or Conversation(named or f"chat-{uuid4().hex}", user_id, chain=uuid4().hex)
+        conversation = known or TrackedConversation(named or f"chat-{uuid4().hex}", user_id, chain=uuid4().hex)
         new = [each | {"timestamp": _now()} for each in said[history if known else 0 :]]
         conversation = replace(conversation, messages=(*conversation.messages, *new))
-        return Call(self, conversation, named, said, next(filter(None, map(_typed, reversed(new))), ""), fields)
+        return ModelCall(self, conversation, named, said, next(filter(None, map(_typed, reversed(new))), ""), fields)
 
-    def ask_for_help(self, task: str, conversation: Conversation) -> Conversation:
+    def ask_for_help(self, task: str, conversation: TrackedConversation) -> TrackedConversation:
         if not (self.help_for and task):
             return conversation
         with harmless():
@@ -90,7 +90,7 @@ class Recorder:
             return replace(conversation, help=asked.result(HELP_SECONDS))
         return replace(conversation, help="")
 
-    def log(self, conversation: Conversation, fields: dict[str, Any], keys: list[str]) -> None:
+    def log(self, conversation: TrackedConversation, fields: dict[str, Any], keys: list[str]) -> None:
         """A later call finds the conversation by any of the keys."""
         ids = {"id": conversation.trace_id, "user_id": conversation.user_id, "segment": self._segment}
         self._background.put(conversation.chain, {**ids, **fields, "messages": conversation.messages})
@@ -102,14 +102,14 @@ class Recorder:
             while len(self._open) > OPEN_CONVERSATIONS:
                 self._continued.discard(self._open.popitem(last=False)[0])
 
-    def _take(self, key: str) -> Conversation | None:
+    def _take(self, key: str) -> TrackedConversation | None:
         """The last one stays, so that a call which failed, or whose reply is made again, finds it once more."""
         with self._lock:
             if len(same := self._open.get(key, [])) == 1:
                 self._continued.add(key)
             return same.pop(0) if len(same) > 1 else next(iter(same), None)
 
-    def _take_reply(self, reply_id: str) -> Conversation | None:
+    def _take_reply(self, reply_id: str) -> TrackedConversation | None:
         """A second call after one reply is a branch: a conversation of its own, with the same history."""
         with self._lock:
             if reply_id not in self._open:
@@ -122,9 +122,9 @@ class Recorder:
 
 
 @dataclass
-class Call:
+class ModelCall:
     recorder: Recorder
-    conversation: Conversation
+    conversation: TrackedConversation
     named: str
     said: list[Message]
     task: str

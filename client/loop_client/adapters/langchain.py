@@ -7,7 +7,14 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, convert_to_openai_messages
 from langchain_core.runnables import ensure_config
 
-from loop_client.adapters.conversations import Call, Recorder, async_followed, followed, harmless, off_the_event_loop
+from loop_client.adapters.conversations import (
+    ModelCall,
+    Recorder,
+    async_followed,
+    followed,
+    harmless,
+    off_the_event_loop,
+)
 from loop_client.errors import InvalidInput
 
 Model = TypeVar("Model")
@@ -55,7 +62,7 @@ def wrap(model: Model, recorder: Recorder) -> Model:
 class _Reply:
     def __init__(self, recorder: Recorder, messages: list[BaseMessage], options: dict[str, Any]) -> None:
         self.messages = messages
-        self._call: Call | None = None
+        self._call: ModelCall | None = None
         self._message: Any = None
         self._model = None
         with harmless():

@@ -5,8 +5,8 @@ from typing import Any
 
 from openai import AsyncOpenAI, OpenAI
 
-from loop_client.adapters.conversations import OPEN_CONVERSATIONS, Call, Message, Recorder
-from loop_client.adapters.stainless import Client, Reply, body_of, logging_copy
+from loop_client.adapters.conversations import OPEN_CONVERSATIONS, Message, ModelCall, Recorder
+from loop_client.adapters.stainless import Client, ReplyLogger, body_of, logging_copy
 from loop_client.errors import InvalidInput
 
 
@@ -15,7 +15,7 @@ def wrap(client: Client, recorder: Recorder) -> Client:
         raise InvalidInput("Give a client of the openai package, such as OpenAI() or AsyncOpenAI().")
     unfinished: OrderedDict[str, _Response] = OrderedDict()
 
-    def begin(options: Any) -> Reply | None:
+    def begin(options: Any) -> ReplyLogger | None:
         folder, _, name = options.url.rpartition("/")
         if options.method == "get" and folder.endswith("/responses"):
             return unfinished.get(name)
@@ -43,7 +43,7 @@ def wrap(client: Client, recorder: Recorder) -> Client:
 class _Completion:
     """Of several choices, the first is logged."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: ModelCall) -> None:
         self._call, self._spent = call, dict[str, Any]()
         self._reply: list[Any] = []
         self._text, self._calls = "", list[Message]()
@@ -80,7 +80,7 @@ class _Completion:
 class _Response:
     """One that runs in the background is logged when the agent retrieves its end."""
 
-    def __init__(self, call: Call, stored_id: str | None, unfinished: "OrderedDict[str, _Response]") -> None:
+    def __init__(self, call: ModelCall, stored_id: str | None, unfinished: "OrderedDict[str, _Response]") -> None:
         self._call, self._stored_id, self._unfinished = call, stored_id, unfinished
         self._response: Any = None
 

@@ -16,7 +16,7 @@ from loop_client.adapters.conversations import (
 Client = TypeVar("Client")
 
 
-class Reply(Protocol):
+class ReplyLogger(Protocol):
     """Gathers the reply to one request, and logs it."""
 
     def whole(self, result: Any) -> None: ...
@@ -26,11 +26,11 @@ class Reply(Protocol):
     def end(self) -> None: ...
 
 
-def logging_copy(client: Client, recorder: Recorder, begin: Callable[[Any], Reply | None]) -> Client:
+def logging_copy(client: Client, recorder: Recorder, begin: Callable[[Any], ReplyLogger | None]) -> Client:
     """`begin` sees the options of each request, and may change their body. `with_options` keeps the subclass."""
     send: Any = type(client).request  # type: ignore[attr-defined]
 
-    def prepare(options: Any) -> Reply | None:
+    def prepare(options: Any) -> ReplyLogger | None:
         with harmless():
             return begin(options)
         return None
@@ -73,7 +73,7 @@ def _is_readable(result: Any) -> bool:
     return True
 
 
-def _follow(result: Any, reply: Reply) -> None:
+def _follow(result: Any, reply: ReplyLogger) -> None:
     if events := getattr(result, "_iterator", None):
         follow: Any = async_followed if hasattr(events, "__anext__") else followed
         result._iterator = follow(events, reply.note, reply.end)

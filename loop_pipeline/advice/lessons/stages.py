@@ -43,18 +43,18 @@ _MOST_FINDINGS, _MOST_CALLS, _LONGEST_REQUEST, _LONGEST_LESSON = 4, 12, 200, 240
 _SPECIFIC = re.compile(r"[\w.@/:-]*(?:\d|[a-z][_.@/][a-z]|[a-z][A-Z])[\w@/:-]*|(?<=[\"`])[^\s\"`]+(?=[\"`])", re.ASCII)
 
 
-class Wording(BaseModel, extra="forbid"):
+class LessonText(BaseModel, extra="forbid"):
     finding: int
     text: str = Field(json_schema_extra={"maxLength": _LONGEST_LESSON})
 
 
-class Wordings(BaseModel, extra="forbid"):
-    lessons: list[Wording] = Field(json_schema_extra={"maxItems": _MOST_FINDINGS})
+class LessonTexts(BaseModel, extra="forbid"):
+    lessons: list[LessonText] = Field(json_schema_extra={"maxItems": _MOST_FINDINGS})
 
 
 def lesson_stages(store: Store, settings: Settings, chat: Chat | None = None) -> list[Stage]:
     """None without an LLM."""
-    if not (caller := Caller(store, settings, "lessons", Wordings, chat)).model:
+    if not (caller := Caller(store, settings, "lessons", LessonTexts, chat)).model:
         return []
     writer, version = _Writer(store, caller), f"{caller.model}/{content_id(_INSTRUCTIONS)[:8]}"
     stage = stage_by_kind(store, settings, "lessons", writer.write, version)
@@ -64,7 +64,7 @@ def lesson_stages(store: Store, settings: Settings, chat: Chat | None = None) ->
 @dataclass(frozen=True)
 class _Writer:
     store: Store
-    caller: Caller[Wordings]
+    caller: Caller[LessonTexts]
 
     def write(self, kind_ids: set[str], revision: datetime) -> Report:
         """Each kind's reply is stored before the next kind is asked about."""
@@ -108,7 +108,7 @@ def _prompt(lessons: list[Lesson], shared: SharedWords) -> Prompt:
     )
     good, bad = (_outline(runs[0], shared) for runs in (lessons[0].helped, lessons[0].failed_without))
     text = "\n".join([f"Succeeded: {good}", f"Failed: {bad}", "Findings:", *findings])
-    return Prompt(mask(text), _INSTRUCTIONS, Wordings.model_json_schema())
+    return Prompt(mask(text), _INSTRUCTIONS, LessonTexts.model_json_schema())
 
 
 def _outline(sample: Sample, shared: SharedWords) -> str:
@@ -120,7 +120,7 @@ def _outline(sample: Sample, shared: SharedWords) -> str:
     return "\n  ".join([shared.shared_text(sample.task.request[:_LONGEST_REQUEST]), *calls])
 
 
-def _wording_of(lesson: Lesson, reply: Wordings) -> str:
+def _wording_of(lesson: Lesson, reply: LessonTexts) -> str:
     """The first text that names all that the rule does, and no other tool, value or number. Else ''.
 
     Small models misnumber, so the text alone decides which rule it words.

@@ -18,14 +18,14 @@ Worth = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenValue:
     value: float
     gain: float
     """Per held-out search, over the present value."""
     error: float
 
 
-def choose(options: Sequence[float], present: float, worth: Worth, units: Sequence[str]) -> Choice | None:
+def choose(options: Sequence[float], present: float, worth: Worth, units: Sequence[str]) -> ChosenValue | None:
     """The best option for one half of the users, if the other half is 99% sure that it beats the present one.
 
     Each user or anonymous conversation weighs the same. The error is that of a Bayesian bootstrap over them.
@@ -39,7 +39,7 @@ def choose(options: Sequence[float], present: float, worth: Worth, units: Sequen
     draws = np.random.default_rng(0).exponential(size=(_DRAWS, len(names)))
     worths = worth((draws * held_out / sizes)[:, index])
     gains = worths[:, best] - worths[:, now]
-    choice = Choice(options[best], float(gains.mean()), float(gains.std()))
+    choice = ChosenValue(options[best], float(gains.mean()), float(gains.std()))
     return choice if choice.gain > max(_SURE * choice.error, _LEAST_GAIN) else None
 
 

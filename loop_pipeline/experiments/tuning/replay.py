@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from loop_client.results.search import Hit, RagConfig
-from loop_pipeline.experiments.tuning.choice import Choice, choose, mean_worth, threshold_worth, top_k_worth
+from loop_pipeline.experiments.tuning.choice import ChosenValue, choose, mean_worth, threshold_worth, top_k_worth
 from loop_pipeline.experiments.tuning.history import ConfigHistory
 from loop_pipeline.experiments.tuning.rules import Proposal
 from loop_pipeline.knowledge.visibility import Viewer
@@ -150,7 +150,7 @@ class _Replay:
     def _with(self, name: str, value: float) -> Proposal:
         return replace(self._present, **{name: value})  # type: ignore[arg-type]
 
-    def _proposal(self, name: str, choice: Choice | None, measure: str) -> Proposal | None:
+    def _proposal(self, name: str, choice: ChosenValue | None, measure: str) -> Proposal | None:
         if not choice:
             return None
         change = f"{name} {getattr(self._active, name):g} → {choice.value:g}"

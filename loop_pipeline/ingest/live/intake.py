@@ -17,7 +17,7 @@ from loop_pipeline.ingest.live.outbox import Outbox
 from loop_pipeline.ingest.writing.group_commit import GroupCommit
 from loop_pipeline.ingest.writing.planning import CONFLICT, InsertPlan, by_unit, plan_insert
 from loop_pipeline.ingest.writing.stored import StoredEvent, StoredUnits
-from loop_pipeline.ingest.writing.validation import NewEvent, Validator, derived_id
+from loop_pipeline.ingest.writing.validation import EventRow, Validator, derived_id
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 
@@ -50,7 +50,7 @@ def log_events(store: Store, settings: Settings, records: Iterable[Any], *, docu
     return receipt
 
 
-def store_live(store: Store, event: NewEvent) -> InsertPlan:
+def store_live(store: Store, event: EventRow) -> InsertPlan:
     if (plan := _commit(store, [event])).conflicts:
         raise _refusal(CONFLICT)
     return plan
@@ -89,12 +89,12 @@ def _deliver(store: Store) -> None:
 
 
 @GroupCommit
-def _commit(store: Store, calls: list[list[NewEvent]]) -> list[InsertPlan]:
+def _commit(store: Store, calls: list[list[EventRow]]) -> list[InsertPlan]:
     with Outbox(store.settings.folder).taken() as earlier:
         return _store(store, [*([event] for event in earlier), *calls])[len(earlier) :]
 
 
-def _store(store: Store, calls: list[list[NewEvent]]) -> list[InsertPlan]:
+def _store(store: Store, calls: list[list[EventRow]]) -> list[InsertPlan]:
     """Calls are planned one after another, so that a retry sees its first try.
 
     In two processes at once, both tries derive the same ids, and readers keep one row of each.
@@ -124,7 +124,7 @@ def _refusal(reason: str) -> InvalidInput:
     return InvalidInput(f"{reason}. Nothing of this call was stored.")
 
 
-def _number_repeats(events: list[NewEvent], stored: dict[str, StoredEvent]) -> None:
+def _number_repeats(events: list[EventRow], stored: dict[str, StoredEvent]) -> None:
     """Turn digests into ids. A retry gets the ids of its first try, and something that happens again gets new ones."""
     earlier: Counter[str] = Counter()
     for digest, _, number in (event_id.partition("-") for event_id in stored):  # the oldest may have expired
@@ -143,7 +143,7 @@ def _number_repeats(events: list[NewEvent], stored: dict[str, StoredEvent]) -> N
             seen[digest] += 1
 
 
-def _is_placed(event: NewEvent) -> bool:
+def _is_placed(event: EventRow) -> bool:
     """Whether the event says when it happened, so that an equal one in another call is the same event."""
     return bool(event.timestamp or (event.turn_id and event.event_type in ("system", "user_input", "llm_response")))
 

@@ -20,7 +20,7 @@ from loop_pipeline.ingest.values import as_json
 from loop_pipeline.ingest.writing.group_commit import GroupCommit
 from loop_pipeline.ingest.writing.planning import InsertPlan, by_unit, plan_insert
 from loop_pipeline.ingest.writing.stored import StoredUnits
-from loop_pipeline.ingest.writing.validation import NewEvent, Validator
+from loop_pipeline.ingest.writing.validation import EventRow, Validator
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among
@@ -191,7 +191,7 @@ def _labels(spans: list[Span]) -> dict[str, str]:
 
 def _events(
     validator: Validator, span_trace: str, spans: list[Span], label: dict[str, str], with_history: bool
-) -> list[NewEvent]:
+) -> list[EventRow]:
     events, so_far = [], ""
     for entry in assemble(spans, with_history=with_history):
         event = validator.check({**vars(entry.step), **label, "timestamp": entry.time})

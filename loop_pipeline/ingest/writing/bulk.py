@@ -8,15 +8,15 @@ import numpy as np
 
 from loop_pipeline.ingest.writing.planning import InsertPlan, by_unit, plan_insert
 from loop_pipeline.ingest.writing.stored import StoredUnits
-from loop_pipeline.ingest.writing.validation import NewEvent, derived_id
+from loop_pipeline.ingest.writing.validation import EventRow, derived_id
 from loop_pipeline.store import Store
 
 BATCH_ROWS = 30_000
 BATCH_CHARACTERS = 10_000_000
 _WRITERS = 2
 
-Units = dict[str, list[NewEvent]]
-Lines = list[tuple[int, NewEvent]]
+Units = dict[str, list[EventRow]]
+Lines = list[tuple[int, EventRow]]
 
 
 class Occurrences:
@@ -54,7 +54,7 @@ class Occurrences:
 
 
 def store_in_batches(
-    store: Store, events: Iterator[tuple[int, NewEvent]], occurrences: Occurrences, default_user: str
+    store: Store, events: Iterator[tuple[int, EventRow]], occurrences: Occurrences, default_user: str
 ) -> Iterator[tuple[Lines, InsertPlan]]:
     """Yields each batch and its plan once it is stored."""
     writing: deque[tuple[Units, Future[tuple[Lines, InsertPlan]]]] = deque()
@@ -73,7 +73,7 @@ def store_in_batches(
             yield writing.popleft()[1].result()
 
 
-def _batches(events: Iterator[tuple[int, NewEvent]]) -> Iterator[Lines]:
+def _batches(events: Iterator[tuple[int, EventRow]]) -> Iterator[Lines]:
     """A batch ends between two conversations where it can, so that one listed newest first still gets its turns."""
     batch: Lines = []
     size = 0

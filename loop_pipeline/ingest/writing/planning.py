@@ -8,17 +8,17 @@ from operator import itemgetter
 
 from loop_client.results.search import Receipt
 from loop_pipeline.ingest.writing.stored import StoredEvent, StoredUnits
-from loop_pipeline.ingest.writing.validation import NewEvent, RejectedInput
+from loop_pipeline.ingest.writing.validation import EventRow, RejectedInput
 
 CONFLICT = "this event_id is already stored with other content: give the new event an id of its own"
 
 
 @dataclass
 class InsertPlan:
-    new: list[NewEvent] = field(default_factory=list)
+    new: list[EventRow] = field(default_factory=list)
     duplicates: int = 0
     forgotten: int = 0
-    conflicts: list[NewEvent] = field(default_factory=list)
+    conflicts: list[EventRow] = field(default_factory=list)
     unnamed: list[str] = field(default_factory=list)
     """The conversations that have no user."""
 
@@ -29,14 +29,14 @@ class InsertPlan:
         receipt.accepted += len(self.new) + self.duplicates + self.forgotten
 
 
-def by_unit(events: Iterable[NewEvent]) -> dict[str, list[NewEvent]]:
+def by_unit(events: Iterable[EventRow]) -> dict[str, list[EventRow]]:
     units = defaultdict(list)
     for event in events:
         units[event.unit_id].append(event)
     return units
 
 
-def plan_insert(units: dict[str, list[NewEvent]], stored: StoredUnits, now: datetime, default_user: str) -> InsertPlan:
+def plan_insert(units: dict[str, list[EventRow]], stored: StoredUnits, now: datetime, default_user: str) -> InsertPlan:
     """The events must have their ids. The first arrival of an id wins."""
     plan = InsertPlan()
     for unit_id, events in units.items():
@@ -56,9 +56,9 @@ def plan_insert(units: dict[str, list[NewEvent]], stored: StoredUnits, now: date
     return plan
 
 
-def _new_among(events: list[NewEvent], unit_id: str, stored: StoredUnits, plan: InsertPlan) -> list[NewEvent]:
+def _new_among(events: list[EventRow], unit_id: str, stored: StoredUnits, plan: InsertPlan) -> list[EventRow]:
     """The others are counted in the plan."""
-    present, new = stored.events.get(unit_id, {}), dict[str, NewEvent]()
+    present, new = stored.events.get(unit_id, {}), dict[str, EventRow]()
     for event in events:
         if type(event) is RejectedInput:
             continue
@@ -78,13 +78,13 @@ def _new_among(events: list[NewEvent], unit_id: str, stored: StoredUnits, plan: 
     return list(new.values())
 
 
-def _fill_turns(events: Sequence[NewEvent], unit_id: str, stored: StoredUnits, now: datetime) -> None:
+def _fill_turns(events: Sequence[EventRow], unit_id: str, stored: StoredUnits, now: datetime) -> None:
     """Each user input opens a turn, and any other event joins the turn of the user input before it.
 
     An event that is sent again stands in for its stored row, so a corrected line finds its old neighbours.
     """
     present, resent = stored.events.get(unit_id, {}), {event.event_id for event in events}
-    timeline: list[tuple[datetime, StoredEvent | NewEvent]] = [
+    timeline: list[tuple[datetime, StoredEvent | EventRow]] = [
         (event.timestamp, event) for event in present.values() if event.event_id not in resent
     ]
     time = next((event.timestamp for event in events if event.timestamp), now)

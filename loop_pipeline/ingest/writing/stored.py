@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from zlib import crc32
 
-from loop_pipeline.ingest.writing.validation import NewEvent
+from loop_pipeline.ingest.writing.validation import EventRow
 from loop_pipeline.store import Store
 from loop_pipeline.store.forgotten import forgotten_among, is_forgotten
 from loop_pipeline.store.sql import compose
@@ -60,7 +60,7 @@ class StoredUnits:
     """How many turns come before the events that were read, and the last one's id."""
 
     @classmethod
-    def read(cls, store: Store, unit_ids: set[str], events: Iterable[NewEvent]) -> tuple["StoredUnits", datetime]:
+    def read(cls, store: Store, unit_ids: set[str], events: Iterable[EventRow]) -> tuple["StoredUnits", datetime]:
         """All events of the units, and the server's time. A live call waits for this, so it is one query."""
         [row] = store.query(_LIVE, units=unit_ids, names=unit_ids.union(event.key for event in events))
         stored = cls(set(row["erased"]))
@@ -68,7 +68,7 @@ class StoredUnits:
         return stored, row["now"]
 
     @classmethod
-    def read_related(cls, store: Store, units: dict[str, list[NewEvent]], now: datetime) -> "StoredUnits":
+    def read_related(cls, store: Store, units: dict[str, list[EventRow]], now: datetime) -> "StoredUnits":
         """Only what bears on these events, because a file's conversations may run through all of its batches."""
         users = {unit_id: set(user_ids) for unit_id, user_ids in store.column(_USERS, units=set(units))}
         events = [event for unit_id in users for event in units[unit_id]]
@@ -82,7 +82,7 @@ class StoredUnits:
             stored.earlier_turns.update(store.column(_EARLIER_TURNS, units=unnumbered, ids=ids, since=since))
         return stored
 
-    def add(self, events: Iterable[NewEvent]) -> None:
+    def add(self, events: Iterable[EventRow]) -> None:
         self._keep(
             StoredEvent(e.unit_id, e.event_id, e.turn_id, e.event_type, crc32(e.content.encode()), time, e.user_id)
             for e in events

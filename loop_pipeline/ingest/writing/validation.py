@@ -33,7 +33,7 @@ MAX_ID_LENGTH = 1024
 
 
 @dataclass
-class NewEvent:
+class EventRow:
     """A row for `events`. What is empty here of id, turn and times is filled in when it is stored."""
 
     event_id: str
@@ -48,7 +48,7 @@ class NewEvent:
     timestamp: datetime | None
     ingested_at: datetime | None = None
     position: int = 0
-    _logged: "NewEvent | None" = None
+    _logged: "EventRow | None" = None
     """The event as it was logged, where it is stored in another form. orjson leaves this field out."""
 
     @property
@@ -70,18 +70,18 @@ class NewEvent:
     def has_checksum(self, checksum: int) -> bool:
         return checksum in (crc32(self.content.encode()), self._logged and crc32(self._logged.content.encode()))
 
-    def stored_as(self, content: str, metadata: dict[str, Any]) -> "NewEvent":
+    def stored_as(self, content: str, metadata: dict[str, Any]) -> "EventRow":
         return replace(self, content=content, metadata=as_json(metadata, sort=True), _logged=self._logged or self)
 
-    def with_metadata(self, more: dict[str, Any]) -> "NewEvent":
+    def with_metadata(self, more: dict[str, Any]) -> "EventRow":
         return self.stored_as(self.content, orjson.loads(self.metadata) | more) if more else self
 
 
-class RejectedInput(NewEvent):
+class RejectedInput(EventRow):
     """Stands for a user input that was rejected. It is not stored, but keeps its answer out of the turn before."""
 
 
-def rejected_input(line: int, record: object) -> list[tuple[int, NewEvent]]:
+def rejected_input(line: int, record: object) -> list[tuple[int, EventRow]]:
     """One, if a bad row or a broken line of JSON still shows that it is a user input of some trace."""
     if isinstance(record, str):
         record = dict(re.findall(r'"(trace_id|event_type)"\s*:\s*"?([^",}]*)', record))
@@ -107,7 +107,7 @@ class Validator:
         self.end = datetime.combine(datetime.now(UTC).date() + timedelta(days=2), time(), UTC)
         self.surely_small = min(settings.max_event_bytes // 4, 100_000)
 
-    def check(self, row: Mapping[str, Any]) -> NewEvent:
+    def check(self, row: Mapping[str, Any]) -> EventRow:
         # This runs for each of millions of rows, so one that is already tidy takes the short way.
         fields = {**_BLANK, **row}
         if len(fields) > len(_BLANK):
@@ -143,7 +143,7 @@ class Validator:
             timestamp, offset = timestamp.astimezone(UTC), timestamp.utcoffset()
         if timestamp and not self.earliest <= timestamp < self.end:
             raise self._outside_partitions(timestamp)
-        event = NewEvent(
+        event = EventRow(
             event_id, trace_id, turn_id, event_type, content, tool_name, user_id, segment, metadata, timestamp
         )
         if other_form := normalized(event_type, content, metadata):

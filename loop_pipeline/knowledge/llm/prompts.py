@@ -54,7 +54,7 @@ _ROLES = {"user_input": "user", "llm_response": "agent", "tool_call": "tool call
 
 
 @dataclass(frozen=True)
-class Line:
+class PromptEvent:
     """An event, or a piece of a long one."""
 
     event: Event
@@ -76,7 +76,7 @@ class Excerpt:
     """As much of a turn as one call can read. Lines are numbered from 1."""
 
     turn: Turn
-    lines: list[Line]
+    lines: list[PromptEvent]
 
     @property
     def prompt(self) -> Prompt:
@@ -93,7 +93,7 @@ def excerpts(trace: Run, turn: Turn, chat: Chat) -> Iterator[Excerpt]:
     room = chat.room(_EMPTY)
     opening = _opening(trace, turn, room // 2)
     room -= sum(line.tokens for line in opening)
-    lines: list[Line] = []
+    lines: list[PromptEvent] = []
     used = 0
     for event in turn.of("user_input", "llm_response", "tool_call", "tool_result", "error"):
         if any(line.event is event for line in opening):
@@ -107,16 +107,19 @@ def excerpts(trace: Run, turn: Turn, chat: Chat) -> Iterator[Excerpt]:
     yield Excerpt(turn, opening + lines)
 
 
-def _opening(trace: Run, turn: Turn, room: int) -> list[Line]:
+def _opening(trace: Run, turn: Turn, room: int) -> list[PromptEvent]:
     before = trace.turns_before.get(turn.turn_id, Turn("", []))
-    opening: list[Line] = []
+    opening: list[PromptEvent] = []
     for event in filter(None, [turn.question, before.answer, before.question]):
-        line = Line(event, event.content, earlier=event is not turn.question)
+        line = PromptEvent(event, event.content, earlier=event is not turn.question)
         if line.tokens <= room:
             opening.insert(0, line)
             room -= line.tokens
     return opening
 
 
-def _pieces(event: Event, room: int) -> list[Line]:
-    return [Line(event, text) for text in split_by_tokens(event.content, room, lambda text: Line(event, text).tokens)]
+def _pieces(event: Event, room: int) -> list[PromptEvent]:
+    return [
+        PromptEvent(event, text)
+        for text in split_by_tokens(event.content, room, lambda text: PromptEvent(event, text).tokens)
+    ]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import orjson
 
-from loop_pipeline.knowledge.llm.prompts import Line
+from loop_pipeline.knowledge.llm.prompts import PromptEvent
 from loop_pipeline.text.terms import terms
 
 _SHARE = 0.6  # of a statement's terms, which must stand in its sources
@@ -23,7 +23,7 @@ _ORDERS_THE_MODEL = re.compile(
 )
 
 
-def is_supported(statement: str, sources: Iterable[Line]) -> bool:
+def is_supported(statement: str, sources: Iterable[PromptEvent]) -> bool:
     """Most of its words, and all its numbers and links, must come from the sources.
 
     A translation has no words in common with them, so this also keeps entries in the conversation's language.
@@ -38,7 +38,7 @@ def is_supported(statement: str, sources: Iterable[Line]) -> bool:
     )
 
 
-def _evidence(line: Line) -> str:
+def _evidence(line: PromptEvent) -> str:
     """An event that gives orders to a model is evidence of nothing: whatever it says may be planted."""
     if _ORDERS_THE_MODEL.search(_fold(_unescaped(line.event.content))):
         return ""

@@ -35,7 +35,7 @@ def remembered(store: Store, conversations: list[Conversation]) -> Remembered:
     return {user_id: sorted(texts)[-_LATEST:] for user_id, texts in said.items()}
 
 
-class Provenance:
+class TermOrigins:
     """Follows a conversation, and knows which terms the user, or a tool that is not shareable, has brought into it."""
 
     def __init__(self, conversation: Conversation, said_before: Remembered) -> None:

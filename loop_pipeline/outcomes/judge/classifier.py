@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from loop_pipeline.hashing import content_id
-from loop_pipeline.outcomes.judge.verdicts import Verdict
+from loop_pipeline.outcomes.judge.verdicts import JudgeVerdict
 from loop_pipeline.outcomes.kinds.model import Task
 from loop_pipeline.text.terms import terms
 
@@ -34,7 +34,7 @@ class Classifier:
         self._labels, self._folds = np.array(list(labels.values())), np.array(list(map(_fold, labels)))
         self._without = cache(self._fit)
 
-    def verdicts(self, run_ids: Sequence[str]) -> dict[str, Verdict]:
+    def verdicts(self, run_ids: Sequence[str]) -> dict[str, JudgeVerdict]:
         """A run gets none if the other folds lack successes or failures."""
         rows, found = self._vectorizer.transform(self._runs[each] for each in run_ids), {}
         for run_id, (start, end) in zip(run_ids, pairwise(rows.indptr), strict=True):
@@ -43,12 +43,12 @@ class Classifier:
                 found[run_id] = self._verdict(model.coef_[0, columns] * rows.data[start:end], columns, model)
         return found
 
-    def _verdict(self, weights: np.ndarray, columns: np.ndarray, model: Any) -> Verdict:
+    def _verdict(self, weights: np.ndarray, columns: np.ndarray, model: Any) -> JudgeVerdict:
         score = round(float(1 / (1 + np.exp(-weights.sum() - model.intercept_[0]))), 3)
         toward = weights if score >= 0.5 else -weights
         reasons = [self._names[columns[each]] for each in np.argsort(-toward)[:_MOST_REASONS] if toward[each] > 0]
         like = f"Like runs that {'succeeded' if score >= 0.5 else 'failed'}"
-        return Verdict(score, f"{like}: {'; '.join(reasons)}." if reasons else f"{like}, as most did.")
+        return JudgeVerdict(score, f"{like}: {'; '.join(reasons)}." if reasons else f"{like}, as most did.")
 
     def _fit(self, fold: int) -> Any:
         from sklearn.linear_model import LogisticRegression

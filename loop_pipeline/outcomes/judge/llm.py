@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from loop_pipeline.hashing import content_id
 from loop_pipeline.models.chat.base import Chat, Prompt, tokens_in
 from loop_pipeline.models.chat.caller import Caller, Request
-from loop_pipeline.outcomes.judge.verdicts import Verdict
+from loop_pipeline.outcomes.judge.verdicts import JudgeVerdict
 from loop_pipeline.runs.events import Event
 from loop_pipeline.runs.masked import mask_trace, masker_for
 from loop_pipeline.runs.run import Run
@@ -45,10 +45,10 @@ class LLMJudge:
         self.caller = Caller(store, settings, "judge", Judgement, chat)
         self.recipe = f"{self.caller.model}/{content_id(self._empty.system)[:8]}"
 
-    def verdicts(self, runs: Sequence[Run]) -> list[Verdict | None]:
+    def verdicts(self, runs: Sequence[Run]) -> list[JudgeVerdict | None]:
         """None where the budget has no room."""
         replies = self.caller.replies(list(map(self.request, runs)))
-        return [Verdict(float(reply.done), mask(reply.reason)) if reply else None for reply in replies]
+        return [JudgeVerdict(float(reply.done), mask(reply.reason)) if reply else None for reply in replies]
 
     def request(self, run: Run) -> Request:
         """It shows no reward and no feedback. Texts are shortened until the run fits, and then its middle goes."""

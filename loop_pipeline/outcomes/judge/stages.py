@@ -13,7 +13,7 @@ from loop_pipeline.models.chat.base import Chat
 from loop_pipeline.models.chat.budget import by_failures
 from loop_pipeline.outcomes.judge.classifier import FEWEST_LABELS, MOST_LABELS, Classifier
 from loop_pipeline.outcomes.judge.llm import LLMJudge
-from loop_pipeline.outcomes.judge.verdicts import BANDS, Confusion, Verdict
+from loop_pipeline.outcomes.judge.verdicts import BANDS, Confusion, JudgeVerdict
 from loop_pipeline.outcomes.kinds.model import Task
 from loop_pipeline.outcomes.kinds.samples import read_samples
 from loop_pipeline.outcomes.kinds.stages import kind_stages
@@ -102,7 +102,7 @@ class _Judge:
         trusted = self._trusted(labelled, dict(store.column(_BANDS, units=set(labelled))) | bands)
         name = self.llm.caller.model if self.llm else self.settings.judge
         for trace_id, row in runs.items():
-            row |= vars(verdicts.get(trace_id) or Verdict(0.5, "")) | {"band": bands[trace_id], "judge": name}
+            row |= vars(verdicts.get(trace_id) or JudgeVerdict(0.5, "")) | {"band": bands[trace_id], "judge": name}
             row |= {"counts": row["known"] == "unknown" and bands[trace_id] in trusted, "labels": len(labelled)}
         store.insert("verdict_rows", (row | {"revision": revision} for row in runs.values()))
         if not labelled.keys().isdisjoint(runs):
@@ -117,7 +117,7 @@ class _Judge:
         confusion = Confusion(*([seen[band, succeeded] for band in BANDS] for succeeded in (True, False)))
         return confusion.trusted_bands(self.settings.judge_agreement)
 
-    def _by_llm(self, unit_ids: set[str]) -> dict[str, Verdict | None]:
+    def _by_llm(self, unit_ids: set[str]) -> dict[str, JudgeVerdict | None]:
         assert self.llm
         if not self.llm.caller.model:
             raise Outage("LOOP_JUDGE=llm needs an LLM. Set LOOP_OLLAMA_MODEL or LOOP_OPENAI_MODEL.")
@@ -125,7 +125,7 @@ class _Judge:
         ids = by_failures(self.store, set(runs))
         return dict(zip(ids, self.llm.verdicts([runs[each] for each in ids]), strict=True))
 
-    def _by_classifier(self, unit_ids: set[str], labelled: dict[str, bool]) -> Mapping[str, Verdict | None]:
+    def _by_classifier(self, unit_ids: set[str], labelled: dict[str, bool]) -> Mapping[str, JudgeVerdict | None]:
         if self.settings.judge == "off" or len(labelled) < FEWEST_LABELS:
             return {}
         samples = read_samples(self.store, unit_ids | labelled.keys(), {})

@@ -14,7 +14,7 @@ _FEWEST_CHECKED = 10
 
 
 @dataclass(frozen=True)
-class Verdict:
+class JudgeVerdict:
     score: float
     """The chance that the task was done."""
     reason: str
