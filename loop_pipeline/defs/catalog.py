@@ -46,9 +46,10 @@ def update_catalog(graph: AssetGraph, store: Store, instance: dg.DagsterInstance
 
     `recount` compares every count with the store's, since an erasure removes rows without a run.
     """
-    deadline, noted = time.monotonic() + SECONDS_PER_TICK, 0
+    deadline, noted = 0.0, 0
     assets = [AssetState(node, store, instance) for node in graph.nodes.values()]
     for noted, event in enumerate(_to_note(graph, assets, recount) if changed or recount else (), 1):  # noqa: B007
+        deadline = deadline or time.monotonic() + SECONDS_PER_TICK  # counting a large table may take longer than that
         instance.report_runless_asset_event(event)
         if time.monotonic() > deadline:
             break

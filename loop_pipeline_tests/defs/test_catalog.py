@@ -1,4 +1,5 @@
 from datetime import timedelta
+from types import SimpleNamespace
 
 import dagster as dg
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from benchmarks.corpora import run_assets
 from loop_pipeline.definitions import build_definitions
 from loop_pipeline.defs import catalog, dagster_runs, incremental
+from loop_pipeline.defs.metadata import OutputTable
 from loop_pipeline.engine.days import today
 from loop_pipeline.engine.stage import Days
 from loop_pipeline.forget import forget
@@ -107,3 +109,15 @@ def test_on_a_large_store_live_runs_repeat_the_counts_and_a_reconciliation_renew
     assert counted_after("live") == (1, False)
     talk("search")
     assert [counted_after("live"), counted_after("recent")] == [(1, True), (2, False)]
+
+
+def test_a_count_that_takes_longer_than_a_tick_leaves_time_to_note_its_days(defs, instance, monkeypatch):
+    def slow_at_first(*args, real=OutputTable.by_day):
+        clock.monotonic = lambda: 10_000
+        return real(*args)
+
+    monkeypatch.setattr(catalog, "time", clock := SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(OutputTable, "by_day", slow_at_first)
+    monkeypatch.setattr(catalog, "_table_to_note", lambda *_: ())
+    note(instance)
+    assert colours(defs, instance) == ["MATERIALIZED"] * 3
