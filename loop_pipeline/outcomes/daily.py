@@ -1,4 +1,4 @@
-"""The stages that keep sums of each day's runs and tasks, so that no report or stage reads all of history."""
+"""The stages that keep sums of each day's runs and tasks, which outcomes and advice read in place of all runs."""
 
 from functools import partial
 

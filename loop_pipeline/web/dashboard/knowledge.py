@@ -139,13 +139,14 @@ def _matching(store: Store, filters: EntryFilters, viewer: Viewer) -> tuple[list
     params = dict(filters, limit=PAGE + 1, offset=(filters.page - 1) * PAGE)
     params["words"] = unicodedata.normalize("NFKC", filters.q).lower().split()
     params["members"] = entries_in(store, filters.topic, viewer) if filters.topic else frozenset()
-    matches = " AND ".join(sql for name, sql in _FILTERS.items() if params[name])
-    count = store.value(compose(_COUNT, matches=f"({matches})"), **params, most=MOST_COUNTED + 1)
-    if count > MOST_COUNTED:
-        latest = store.query(compose(_ENTRIES, matches=compose(_IS_AMONG_LATEST, matches=matches)), **params)
-        if len(latest) > PAGE:
-            return latest, count
-    return store.query(compose(_ENTRIES, matches=f"({matches})"), **params) if count else [], count
+    matches = "(" + " AND ".join(sql for name, sql in _FILTERS.items() if params[name]) + ")"
+    among_latest = compose(_IS_AMONG_LATEST, matches=matches)
+    found = [] if filters.q else store.query(compose(_ENTRIES, matches=among_latest), **params)  # words read all texts
+    if len(found) <= PAGE:
+        found = store.query(compose(_ENTRIES, matches=matches), **params)
+    if len(found) <= PAGE and filters.page == 1:
+        return found, len(found)
+    return found, store.value(compose(_COUNT, matches=matches), **params, most=MOST_COUNTED + 1)
 
 
 def _procedures(store: Store, ids: set[str]) -> dict[str, dict[str, Any]]:
