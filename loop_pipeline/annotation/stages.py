@@ -15,7 +15,8 @@ from loop_pipeline.text.masking import mask
 
 def trajectory_stages(store: Store, settings: Settings) -> list[Stage]:
     recipe = f"3/{READER_VERSION}/{settings.success_reward}"
-    return [Stage("trajectories", TRACES, partial(_write_trajectories, store), recipe, batch_size=2_000)]
+    work = partial(_write_trajectories, store)
+    return [Stage("trajectories", TRACES, work, recipe, batch_size=2_000, rebuild=trajectory_stages)]
 
 
 def correction_stages(store: Store, settings: Settings) -> list[Stage]:

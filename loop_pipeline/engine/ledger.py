@@ -24,8 +24,8 @@ _IN_DAYS = (
     "day BETWEEN {first:Date} AND {last:Date} OR ({derived:Bool} AND stored_at >= {started:DateTime64(6, 'UTC')})"
 )
 _RANGE = """
-SELECT hex(unit_id) AS id, count() AS rows FROM (SELECT unit_id FROM ($ids) ORDER BY unit_id LIMIT {limit:UInt32})
-GROUP BY unit_id ORDER BY unit_id
+SELECT groupUniqArray(hex(unit_id)) AS ids, count() AS rows
+FROM (SELECT unit_id FROM ($ids) ORDER BY unit_id LIMIT {limit:UInt32})
 """
 
 _PENDING = """
@@ -174,11 +174,11 @@ class Scan:
 def _ranges(store: Store, ids: str, params: dict[str, Any]) -> Iterator[set[str]]:
     """A query's ids, range by range. In hex, since a direct insert may give an id any bytes."""
     start = ""
-    while found := store.query(compose(_RANGE, ids=ids), **params, start=start, limit=RANGE_ROWS):
-        yield {row["id"] for row in found}
-        if sum(row["rows"] for row in found) < RANGE_ROWS:
+    while (found := store.query(compose(_RANGE, ids=ids), **params, start=start, limit=RANGE_ROWS)[0])["rows"]:
+        yield set(found["ids"])
+        if found["rows"] < RANGE_ROWS:
             return
-        start = found[-1]["id"] + "00"
+        start = max(found["ids"]) + "00"
 
 
 def input_days(store: Store, stage: Stage) -> list[date]:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from traceback import format_tb
 
-from loop_pipeline.engine import ledger
+from loop_pipeline.engine import ledger, workers
 from loop_pipeline.engine.leases import Lease, leased
 from loop_pipeline.engine.ledger import EPOCH, Backlog, Scan, Unit
 from loop_pipeline.engine.stage import Batch, Days, Report, Scope, Stage
@@ -35,12 +36,13 @@ def _run(store: Store, stage: Stage, scope: Scope, progress: Callable[[str], obj
     follows_checkpoint = not (scope.backfill_started_at or scope.retry or scope.since)
     since = ledger.read_checkpoint(store, stage.name) if follows_checkpoint else scope.since or EPOCH
     scan, horizon = Scan(store, stage, scope, since), _horizon(store)
-    report, done, total = Report(), 0, 0
+    report, done, total, size = Report(), 0, 0, stage.batch_size * workers.count(store, stage)
     with leased(store, stage.name) if scope.shared else nullcontext() as lease:
-        for units in _batches(scan, stage.batch_size, lease):
-            if not total and len(units) == stage.batch_size:
+        for units in _batches(scan, size, lease):
+            if not total and len(units) == size:
                 total = done + scan.backlog().units
-            report.add(_attempt(store, stage, units, scope))
+            for share in workers.divide(store, stage, units, partial(_attempt, scope=scope)):
+                report.add(share)
             done += len(units)
             progress(f"{stage.name}: {done:,} of {max(done, total):,}")
     if done and follows_checkpoint and horizon - since > _step(store):
@@ -59,7 +61,7 @@ def _batches(scan: Scan, size: int, lease: Lease | None) -> Iterator[list[Unit]]
         while todo:
             wanted, todo, theirs = lease.take(todo, size) if lease else (todo[:size], todo[size:], [])
             put_off += theirs
-            units = wanted if is_first and (not lease or lease.alone) else scan.still_pending(wanted)
+            units = wanted if (lease.alone if lease else is_first) else scan.still_pending(wanted)
             if len(units) < len(wanted):  # another run has been here, and may have gone further
                 todo = scan.still_pending(todo)
             if units:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any
 
+from loop_pipeline.settings import Settings
+from loop_pipeline.store.client import Store
 from loop_pipeline.store.tables import TABLES
 
 
@@ -65,6 +67,8 @@ class Stage:
     """Sorts pending units by priority. Without it they go by their ids."""
     llm_tokens: Callable[[set[str]], int] | None = None
     """Estimates what some units would take of the LLM's budget."""
+    rebuild: Callable[[Store, Settings], list["Stage"]] | None = None
+    """The function that made this stage. Give it where other processes may do several batches at once."""
 
     @property
     def tables(self) -> list[str]:

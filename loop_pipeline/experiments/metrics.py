@@ -63,7 +63,7 @@ class MetricRow:
 
 
 def stages(store: Store, settings: Settings) -> list[Stage]:
-    return [Stage("retrieval_metrics", CONVERSATIONS, partial(_measure, store), batch_size=2_000)]
+    return [Stage("retrieval_metrics", CONVERSATIONS, partial(_measure, store), batch_size=2_000, rebuild=stages)]
 
 
 def _measure(store: Store, batch: Batch) -> Report:

@@ -33,7 +33,7 @@ from loop_pipeline.knowledge.sources.documents import document_claims
 from loop_pipeline.knowledge.statements import Extraction, Statement
 from loop_pipeline.models.chat.base import Chat
 from loop_pipeline.models.chat.budget import by_failures
-from loop_pipeline.models.embedding.embedder import Embedder, get_embedder
+from loop_pipeline.models.embedding.embedder import Embedder, get_embedder, is_registered
 from loop_pipeline.runs.corrections import newest_corrections
 from loop_pipeline.runs.masked import mask_trace, masker_for
 from loop_pipeline.runs.run import Run
@@ -76,6 +76,7 @@ def stages(store: Store, settings: Settings, chat: Chat | None = None, embedder:
             batch_size=20 if llm else 2_000,
             order=partial(by_failures, store) if llm else None,
             llm_tokens=reader.llm_tokens if llm else None,
+            rebuild=None if llm or embedder or is_registered(settings.embedding_model) else stages,
         ),
         # The call that logs a decision applies it. This finishes one that was cut short, and renews what is pinned.
         Stage(

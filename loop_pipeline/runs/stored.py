@@ -121,7 +121,7 @@ def _event(row: dict[str, Any]) -> Event:
 def run_stages(store: Store, settings: Settings) -> list[Stage]:
     source = f"{ARRIVALS} WHERE event_type != 'document' UNION ALL {_IMPORTS}"
     recipe = f"{READER_VERSION}/{settings.success_reward}"
-    return [Stage("runs", source, partial(_write_runs, store), recipe, batch_size=2_000)]
+    return [Stage("runs", source, partial(_write_runs, store), recipe, batch_size=2_000, rebuild=run_stages)]
 
 
 def _write_runs(store: Store, batch: Batch) -> Report:

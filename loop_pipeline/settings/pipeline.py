@@ -32,6 +32,9 @@ class PipelineSettings(BaseModel):
         60, ge=0, description="How long an insert may take to become visible. Reconciliation finds slower ones."
     )
     max_attempts: int = Field(3, ge=1, description="Tries at a failing unit of work before it is set aside.")
+    stage_workers: int | None = Field(
+        None, ge=1, description="Processes that share a run's large backlog. Unset: one for each core, up to four."
+    )
     sensor_interval_seconds: int = Field(5, ge=1, description="Time between sensor ticks.")
     retry_backoff_seconds: float = Field(
         10, ge=0, description="The wait after a failed run. It doubles with each further failure, up to 64 times."

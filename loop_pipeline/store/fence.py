@@ -6,7 +6,8 @@ raising a fence, `forget` has only the writers that began later to reckon with.
 
 import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import fields
 from typing import Any, TypeVar
@@ -25,21 +26,26 @@ WHERE current_database = currentDatabase() AND query_kind = 'Insert' AND positio
 """
 _UNITS = {table.name: table.units for table in TABLES}
 _BOOKKEEPING = {table.name for table in TABLES if not table.copied}  # overtaken work must still give up its lease
-_seen: ContextVar[tuple[Database, int] | None] = ContextVar("fences_seen", default=None)
+_seen: ContextVar[tuple[Database, int | None] | None] = ContextVar("fences_seen", default=None)
 
 
 def fenced(store: Database, work: Callable[[], T]) -> T:
     """Do the work, and do it again from its start if an erasure overtakes it. Only its own thread is fenced."""
-    if _fences_seen(store) is not None:  # it may have been given what the outer work read
+    if fences_seen(store) is not None:  # it may have been given what the outer work read
         return work()
     while True:
-        token = _seen.set((store, store.value(_FENCES)))
-        try:
+        with suppress(ErasedDuringWork), fenced_since(store, store.value(_FENCES)):
             return work()
-        except ErasedDuringWork:
-            continue
-        finally:
-            _seen.reset(token)
+
+
+@contextmanager
+def fenced_since(store: Database, fences: int | None) -> Iterator[None]:
+    """Go on with work that began when `fences_seen` was this, perhaps in another process."""
+    token = _seen.set((store, fences))
+    try:
+        yield
+    finally:
+        _seen.reset(token)
 
 
 def raise_fence(store: Database) -> None:
@@ -53,7 +59,7 @@ def raise_fence(store: Database) -> None:
 
 def fenced_insert(store: Database, table: str, rows: list[Any]) -> str:
     """Within fenced work, the statement that inserts these rows. A column that only some give gets no DEFAULT."""
-    if (seen := _fences_seen(store)) is None or table in _BOOKKEEPING:
+    if (seen := fences_seen(store)) is None or table in _BOOKKEEPING:
         return ""
     shapes = {tuple(row) if isinstance(row, dict) else type(row) for row in rows}
     columns = ", ".join(sorted({f"`{name}`" for shape in shapes for name in _names(shape)}))
@@ -74,7 +80,7 @@ def _let_through(store: Database) -> set[str]:
     return {row["query_id"] for row in store.on_all_nodes(_LET_THROUGH)}
 
 
-def _fences_seen(store: Database) -> int | None:
+def fences_seen(store: Database) -> int | None:
     return seen[1] if (seen := _seen.get()) and seen[0].settings == store.settings else None
 
 

@@ -47,6 +47,11 @@ def register_embedder(embedder: Embedder) -> None:
     _registered[embedder.model] = embedder
 
 
+def is_registered(model: str) -> bool:
+    """Whether the name stands for an embedder that only this process has."""
+    return model in _registered
+
+
 def get_embedder(model: str, settings: Settings) -> Embedder:
     """This process's embedder for the name, which loads on first use. A folder that was saved again gets a new one."""
     if model in _registered:

@@ -41,7 +41,7 @@ def kind_stages(store: Store, settings: Settings) -> list[Stage]:
 
     reading = f"{VERSION}/{READER_VERSION}/{settings.success_reward}/{settings.default_user}"
     return [
-        Stage("run_tasks", _RUNS, partial(_write_tasks, store), reading, batch_size=2_000, derived=True),
+        Stage("run_tasks", _RUNS, partial(_write_tasks, store), reading, 2_000, derived=True, rebuild=kind_stages),
         Stage("task_kinds", _TASKS, assign, VERSION, batch_size=1_200, derived=True),
         *daily_stages(store),
         stage_by_kind(store, settings, "kind_names", name, VERSION),
