@@ -16,6 +16,8 @@ from loop_pipeline.store.sql import compose, with_literals
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 RANGE_ROWS = 50_000
+FEW_LOOKUPS = 100
+"""Ids are random, so each that is looked up costs a granule of every table."""
 KEPT_WITHOUT_INPUT = timedelta(days=30)
 
 _CANDIDATES = "SELECT unit_id FROM ($source) WHERE unit_id >= unhex({start:String}) AND ($wanted)"
@@ -47,6 +49,15 @@ WHERE finished != fingerprint OR recipe = ''
     OR ({retry:Bool} AND error != '')
     OR ({stale:Bool} AND {recipe:String} NOT IN (recipe, '*'))
     OR revision < {redo_before:DateTime64(6, 'UTC')}
+"""
+# Most units begin and are finished within the time that is scanned. This clears those, and reads no older rows.
+_NOT_CLEARED = """
+WITH candidates AS (SELECT unhex(value) FROM given)
+SELECT hex(unit_id) FROM ($source) WHERE stored_at >= {since:DateTime64(6, 'UTC')} AND unit_id IN candidates
+GROUP BY unit_id HAVING (unit_id, sumDistinct(item)) NOT IN (
+    SELECT unit_id, argMax(fingerprint, revision) FROM ledger PREWHERE revision >= {since:DateTime64(6, 'UTC')}
+    WHERE stage = {stage:String} AND unit_id IN candidates GROUP BY unit_id
+)
 """
 _UNITS = """
 SELECT unit_id, fingerprint FROM ($pending)
@@ -123,6 +134,8 @@ class Scan:
         # FINAL would merge all that new rows may replace, and a candidate too many does no harm.
         all_versions = re.sub(r"\bFINAL\b", "", stage.source)
         self._candidates = compose(_CANDIDATES, source=all_versions, wanted=_IN_DAYS if started else _ARRIVED)
+        is_recheck = scope.since not in (None, EPOCH) and not scope.retry
+        self._not_cleared = compose(_NOT_CLEARED, source=all_versions) if is_recheck else ""
         self._params = {
             **stage.params,
             "stage": stage.name,
@@ -168,7 +181,10 @@ class Scan:
 
     def _by_range(self, sql: str) -> Iterator[list[dict[str, Any]]]:
         for ids in _ranges(self._store, self._candidates, self._params):
-            yield self._store.query(compose(sql, pending=self._pending), **self._params, given=ids)
+            if self._not_cleared and len(ids) > FEW_LOOKUPS:
+                ids = set(self._store.column(self._not_cleared, **self._params, given=ids))
+            if ids:
+                yield self._store.query(compose(sql, pending=self._pending), **self._params, given=ids)
 
 
 def _ranges(store: Store, ids: str, params: dict[str, Any]) -> Iterator[set[str]]:

@@ -119,6 +119,21 @@ def test_reconciliation_finds_rows_behind_the_checkpoint(store, notes):
     assert notes.run(store, Scope(since=ledger.EPOCH)) == ["a"]
 
 
+def test_reconciliation_of_recent_rows_finds_all_that_is_pending_among_many_that_are_not(store, notes, monkeypatch):
+    monkeypatch.setattr(ledger, "FEW_LOOKUPS", 1)
+    log(store, "old", "old and grown", "old and sent again", event_id="first")
+    notes.run(store)
+    time.sleep(1.1)
+    since = store.now().replace(microsecond=0)
+    log(store, "done", "grown")
+    notes.run(store)
+    log(store, "grown", "old and grown", "missed")
+    log(store, "old and sent again", event_id="first")
+
+    assert notes.run(store, Scope(since=since)) == ["grown", "missed", "old and grown"]
+    assert notes.run(store, Scope(since=since)) == []
+
+
 def test_the_checkpoint_waits_for_days_that_the_run_did_not_cover(settings, notes):
     store = open_store(Settings(checkpoint_overlap_seconds=0))
     log(store, "second", at="2024-05-02T12:00:00Z")

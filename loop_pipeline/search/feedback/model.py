@@ -128,4 +128,4 @@ def _beyond(count: np.ndarray, first: int) -> np.ndarray:
 
 
 def _present(ids: set[str], entries: IndexView) -> dict[str, bool]:
-    return dict(zip(ids, map(bool, np.asarray(entries.vectors_of(list(ids)).any(1))), strict=True))
+    return dict(zip(ids, entries.has_vectors_of(list(ids)).tolist(), strict=True))

@@ -45,14 +45,14 @@ WHERE model = {model:String} AND query_hash IN hashes GROUP BY query_hash
 """
 # A vote's row is written again whenever its conversation grows, so its key is of its content.
 _KEY = "cityHash64(query_hash, metric_id, user_id, rater, knowledge_ids, vote, terms)"
-_WANTED = """
-FROM query_votes FINAL PREWHERE model = {model:String}
-WHERE ifNull(created_at < {before:Nullable(DateTime64(6, 'UTC'))}, true)
+_KEYS = f"""
+SELECT groupArray({_KEY}) FROM query_votes FINAL PREWHERE model = {{model:String}}
+WHERE ifNull(created_at < {{before:Nullable(DateTime64(6, 'UTC'))}}, true)
 """
-_KEYS = f"SELECT toString({_KEY}) {_WANTED}"
+# FINAL would read every vector.
 _VOTES = f"""
-SELECT toString({_KEY}) AS key, query_hash, user_id, rater, trace_id, knowledge_ids, vote, vector, terms, created_at
-{_WANTED} AND key IN keys
+SELECT {_KEY} AS key, query_hash, user_id, rater, trace_id, knowledge_ids, vote, vector, terms, created_at
+FROM query_votes PREWHERE model = {{model:String}} AND key IN (SELECT toUInt64(value) FROM keys)
 """
 
 
@@ -76,7 +76,7 @@ class Votes:
 
     space: str
     before: datetime | None = None
-    by_key: dict[str, Vote | None] = field(default_factory=dict)
+    by_key: dict[int, Vote | None] = field(default_factory=dict)
     """None for a row that teaches nothing."""
 
     @property
@@ -85,11 +85,14 @@ class Votes:
 
     def refreshed(self, store: Store) -> "Votes":
         """Reads only the rows that are new. Returns `self` if nothing has changed."""
-        keys = set(store.column(_KEYS, model=self.space, before=self.before))
+        keys = set(store.value(_KEYS, model=self.space, before=self.before))
         if keys == self.by_key.keys():
             return self
-        by_key, new = {key: self.by_key.get(key) for key in keys}, keys - self.by_key.keys()
-        for row in store.stream(_VOTES, model=self.space, before=self.before, keys=new) if new else ():
+        new = keys - self.by_key.keys()
+        by_key = self.by_key | dict.fromkeys(new)
+        for key in self.by_key.keys() - keys:
+            del by_key[key]
+        for row in store.stream(_VOTES, model=self.space, keys=set(map(str, new))) if new else ():
             key, packed, user_id, rater = map(row.pop, ("key", "vector", "user_id", "rater"))
             voter = rater or (user_id and content_id(user_id))
             by_key[key] = Vote(**row, voter=voter, vector=unpack(packed)[0]) if packed else None

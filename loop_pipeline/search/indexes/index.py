@@ -95,6 +95,15 @@ class IndexView:
             np.add.at(sums, owners, part.segment.vectors.matrix[rows_of(bounds, rows)])
         return (sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9))[places]
 
+    def has_vectors_of(self, ids: Sequence[str]) -> np.ndarray:
+        """For each entry, whether `vectors_of` has one."""
+        distinct, places = np.unique(id_array(ids), return_inverse=True)
+        has = np.zeros(len(distinct), bool)
+        for part, members in self._embedded_members():
+            (rows, found), bounds = common(part.segment.ids, distinct), part.segment.entry_chunk_bounds
+            has[found[members[rows] & (bounds[rows + 1] > bounds[rows])]] = True
+        return has[places]
+
     def nearest(self, queries: np.ndarray, k: int) -> set[str]:
         """The entries of each query's `k` nearest chunks."""
         found = [part.nearest(queries, members, k) for part, members in self._embedded_members()]
