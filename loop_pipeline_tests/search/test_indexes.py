@@ -163,3 +163,4 @@ def test_codes_find_nearly_what_a_scan_does_and_a_narrow_filter_loses_nothing(se
     np.testing.assert_allclose(
         index.seen_by(Audience()).vectors_of(["00009", "gone"]), [vectors[9], np.zeros(64)], atol=1e-6
     )
+    assert index.seen_by(Audience()).has_vectors_of(["gone", "00009"]).tolist() == [False, True]
