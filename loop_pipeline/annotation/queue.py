@@ -10,6 +10,7 @@ from loop_pipeline.runs.call_text import as_text
 from loop_pipeline.runs.run import Run
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
+from loop_pipeline.store.tables.procedures import FAILURES_BY_KIND
 
 PAGE_SIZE = 50
 _ERROR_CHARS = 5_000
@@ -55,12 +56,7 @@ run_outcomes FINAL WHERE is_current AND stored_at >= (
 _BY_KIND = f"""
 SELECT trace_id, any(failures) AS alike
 FROM (SELECT trace_id, task_kind FROM {_OUTCOMES} AND outcome = 'failure') AS runs
-INNER JOIN (
-    SELECT task_kind, sum(run_count) AS failures FROM daily_outcomes FINAL
-    WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)
-        AND outcome = 'failure' AND task_kind != ''
-    GROUP BY task_kind
-) AS kinds USING task_kind
+INNER JOIN ({FAILURES_BY_KIND}) AS kinds USING task_kind
 GROUP BY trace_id
 """
 _BY_CAUSE = """

@@ -8,13 +8,11 @@ from loop_pipeline.outcomes.intervals import wilson
 from loop_pipeline.outcomes.judge.verdicts import Confusion
 from loop_pipeline.outcomes.totals import RunSelection, RunTotals, read_totals
 from loop_pipeline.store import Store
+from loop_pipeline.store.tables.procedures import IS_LATEST_SUM
 
-_NAMES = """
+_NAMES = f"""
 SELECT (kind_id, multiIf(given != '', given, learned != '', learned, 'unnamed'))
-FROM (
-    SELECT DISTINCT toString(task_kind) AS kind_id FROM daily_outcomes
-    WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)
-) AS kinds
+FROM (SELECT DISTINCT toString(task_kind) AS kind_id FROM daily_outcomes WHERE {IS_LATEST_SUM}) AS kinds
 LEFT JOIN (SELECT kind_id, name AS learned FROM kind_names FINAL) AS names USING kind_id
 LEFT JOIN (
     SELECT kind_id, argMax(name, decided_at) AS given FROM kind_decisions WHERE name != '' GROUP BY kind_id

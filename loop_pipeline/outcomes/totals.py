@@ -12,6 +12,7 @@ from loop_pipeline.outcomes.daily import SUMS
 from loop_pipeline.outcomes.judge.verdicts import BANDS, Confusion
 from loop_pipeline.store import Store
 from loop_pipeline.store.sql import compose
+from loop_pipeline.store.tables.procedures import IS_LATEST_SUM
 
 Time = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
 
@@ -25,11 +26,7 @@ COLUMNS = {
     "outcome": "outcome",
 }
 _PRICES = "{prices:Array(Array(Float64))}[indexOf({models:Array(String)}, model)] AS prices"
-_STORED_SUMS = """
-SELECT * FROM daily_outcomes FINAL
-PREWHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)
-WHERE run_count > 0 AND $conditions
-"""
+_STORED_SUMS = f"SELECT * FROM daily_outcomes FINAL PREWHERE {IS_LATEST_SUM} WHERE run_count > 0 AND $conditions"
 # A run's cost is the logged one, or else that of its tokens at the user's prices for its model.
 _TOTALS = f"""
 WITH {_PRICES}, arrayResize(prices, 3) AS p
@@ -54,18 +51,16 @@ SELECT trace_id, started_at, task_kind, model, agent_version, outcome, band, ste
 FROM run_outcomes FINAL WHERE is_current AND day IN {{days:Array(Date)}} AND $conditions
 ORDER BY started_at DESC, trace_id LIMIT {{limit:UInt32}} OFFSET {{offset:UInt64}}
 """
-_LABELLED = """
+_LABELLED = f"""
 SELECT (trace_id, toBool(outcome = 'success')) FROM run_outcomes FINAL
 WHERE is_current AND outcome != 'unknown' AND task_kind != '' AND day IN (
     SELECT day FROM (
         SELECT day, sum(sum(run_count)) OVER (ORDER BY day DESC) - sum(run_count) AS later FROM daily_outcomes
-        WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)
-            AND outcome != 'unknown' AND task_kind != ''
-        GROUP BY day
+        WHERE {IS_LATEST_SUM} AND outcome != 'unknown' AND task_kind != '' GROUP BY day
     )
-    WHERE later < {most:UInt32}
+    WHERE later < {{most:UInt32}}
 )
-ORDER BY started_at DESC, cityHash64(trace_id) LIMIT {most:UInt32}
+ORDER BY started_at DESC, cityHash64(trace_id) LIMIT {{most:UInt32}}
 """
 
 

@@ -9,19 +9,15 @@ from loop_pipeline.models.chat.base import Prompt, Reply
 from loop_pipeline.models.chat.tokens import estimate_tokens
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
+from loop_pipeline.store.tables.procedures import FAILURES_BY_KIND
 
 _SPENT = "SELECT sum(prompt_tokens + reply_tokens) FROM llm_calls FINAL WHERE called_at >= toStartOfDay(now('UTC'))"
 # A unit is a run or a kind of task. Among equals the order is that of a hash, so those that fit are a fair sample.
-_BY_FAILURES = """
+_BY_FAILURES = f"""
 SELECT value FROM given
 LEFT JOIN (SELECT trace_id AS value, any(task_kind) AS kind FROM run_outcomes WHERE trace_id IN given GROUP BY trace_id)
     AS runs USING value
-LEFT JOIN (
-    SELECT toString(task_kind) AS task_kind, sum(run_count) AS failures FROM daily_outcomes FINAL
-    WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)
-        AND outcome = 'failure' AND task_kind != ''
-    GROUP BY task_kind
-) AS kinds ON kinds.task_kind = if(kind != '', toString(kind), value)
+LEFT JOIN ({FAILURES_BY_KIND}) AS kinds ON kinds.task_kind = if(kind != '', toString(kind), value)
 ORDER BY failures DESC, cityHash64(value)
 """
 

@@ -21,6 +21,7 @@ from loop_pipeline.outcomes.totals import latest_labelled
 from loop_pipeline.runs.stored import load_runs
 from loop_pipeline.settings import Settings
 from loop_pipeline.store import Store
+from loop_pipeline.store.tables.procedures import IS_LATEST_SUM
 
 VERSION = "1"
 """Raise it when runs are judged in another way, so that earlier verdicts show as stale."""
@@ -34,10 +35,7 @@ UNION ALL SELECT trace_id, cityHash64(fingerprint, outcome), toDate(started_at),
 _DOUBLINGS = f"""
 SELECT toString({FEWEST_LABELS} * exp2(floor(log2(least(sum(run_count), {MOST_LABELS}) / {FEWEST_LABELS})))) AS unit_id,
     toUInt64(1) AS item, max(day) AS day, max(revision) AS stored_at
-FROM (
-    SELECT * FROM daily_outcomes WHERE (day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)
-        AND outcome IN ('success', 'failure') AND task_kind != ''
-)
+FROM (SELECT * FROM daily_outcomes WHERE {IS_LATEST_SUM} AND outcome IN ('success', 'failure') AND task_kind != '')
 HAVING sum(run_count) >= {FEWEST_LABELS}
 """
 _JUDGED_WITH_FEWER = """

@@ -25,3 +25,10 @@ DAILY_TASKS = Table("daily_tasks", "day, kind_id, goal_id, outcome, has_calls, r
 PLAYBOOK_ITEMS = Table("playbook_items", "item_id", _WITH_EVENTS, sources=("unit_ids",), entry="knowledge_id")
 PLAYBOOK_VERSIONS = Table("playbook_versions", "number")
 PLAYBOOK_HOLDS = Table("playbook_holds", "decided_at")
+
+IS_LATEST_SUM = "(day, revision) IN (SELECT day, max(revision) FROM daily_outcomes GROUP BY day)"
+"""Of a row of `daily_outcomes`. Each summing of a day takes the place of all its earlier rows."""
+FAILURES_BY_KIND = f"""
+SELECT toString(task_kind) AS task_kind, sum(run_count) AS failures FROM daily_outcomes FINAL
+WHERE {IS_LATEST_SUM} AND outcome = 'failure' AND task_kind != '' GROUP BY task_kind
+"""
