@@ -12,8 +12,24 @@ from loop_pipeline_tests.support.crashes import Trial
 from loop_pipeline_tests.support.langfuse import langfuse_server
 from loop_pipeline_tests.support.server import team_server
 
-WRITE_OUTSIDE_BATCHES = {"events", "playbook", "rag_config", "evaluations", "loop_datasets"}
-"""The steps that stopping a stage at each of its inserts does not cover."""
+STEPS = {
+    "events",
+    "runs",
+    "task_kinds",
+    "judged_outcomes",
+    "procedures",
+    "playbook",
+    "knowledge",
+    "embeddings",
+    "topics",
+    "retrieval_metrics",
+    "learned_queries",
+    "rag_config",
+    "evaluations",
+    "trajectories",
+    "corrected_trajectories",
+    "loop_datasets",
+}
 
 
 @pytest.fixture(scope="module")
@@ -25,12 +41,12 @@ def trial(tmp_path_factory):
         yield trial
 
 
-def test_killing_the_run_and_the_engine_loses_nothing(trial):
+def test_killing_the_run_and_the_engine_in_every_stage_loses_nothing(trial):
     with trial.home("embedded") as home:
-        kills = home.crash_until_done(random.Random(1), ["run", "both"], stride=120, steps=WRITE_OUTSIDE_BATCHES)
+        kills = home.crash_until_done(random.Random(1), ["run", "both"], stride=120)
 
         assert home.snapshot() == trial.expected
-    assert {step for _, step in kills} >= WRITE_OUTSIDE_BATCHES
+    assert {step for _, step in kills} >= STEPS
 
 
 def test_stopping_each_stage_before_its_first_write_then_its_second_and_so_on_loses_nothing(trial, monkeypatch):
@@ -58,13 +74,13 @@ def test_stopping_each_stage_before_its_first_write_then_its_second_and_so_on_lo
 
 def test_a_run_rides_out_the_death_of_the_engine(trial):
     with trial.home("engine") as home:
-        assert home.crash_until_done(random.Random(2), ["engine"], stride=40, steps=())
+        assert home.crash_until_done(random.Random(2), ["engine"], stride=40, in_every_step=False)
         assert home.snapshot() == trial.expected
 
 
 def test_killing_runs_on_a_teams_own_server_loses_nothing(trial, tmp_path):
     with team_server(tmp_path / "server") as url, trial.home("remote", url) as home:
-        kills = home.crash_until_done(random.Random(3), ["run"], stride=80, steps=())
+        kills = home.crash_until_done(random.Random(3), ["run"], stride=80, in_every_step=False)
 
         assert home.snapshot() == trial.expected
         assert not (home.path / "clickhouse").exists()

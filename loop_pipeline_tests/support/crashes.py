@@ -91,18 +91,17 @@ class Home:
         if self.trains:
             forks.run_loop("datasets", "train", environment=self.env)
 
-    def crash_until_done(self, rng, victims, stride=12, steps=None):
+    def crash_until_done(self, rng, victims, stride=12, in_every_step=True):
         """Each run takes up where the last was killed, within `stride` writes, so the kills move through all stages.
 
         The stride grows with each kill in a step, which may need more writes than that to get anywhere. Returns them.
-        Each of `steps` gets a kill, and by default every step does.
         """
         self.log.touch()
         while True:
-            hit = [step for _, step in self.kills()]
-            repeats = hit.count(hit[-1]) - 1 if hit else 0
+            steps = [step for _, step in self.kills()]
+            repeats = steps.count(steps[-1]) - 1 if steps else 0
             victim, write = rng.choice(victims), rng.randint(stride // 4, stride) + 3 * repeats
-            doom = Doom(victim, write, rng.uniform(0, 0.02), steps, set(hit), self.log)
+            doom = Doom(victim, write, rng.uniform(0, 0.02), set(steps) if in_every_step else None, self.log)
             code = forks.exit_code(forks.start(self.env, doomed_run, doom))
             assert code in (0, -signal.SIGKILL)
             if code == 0:

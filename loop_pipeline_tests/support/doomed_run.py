@@ -18,13 +18,12 @@ from loop_pipeline.store.embedded.engine import Engine
 @dataclass
 class Doom:
     """The kill comes `delay` seconds into the `write`-th write to the store, a dataset or a model, or sooner, at
-    the first write of one of `steps` (None is all) that is not yet `hit`. `log` gains the victim and the step."""
+    the first write of a step that is missing from `steps_hit`. The victim and the step are appended to `log`."""
 
     victim: str
     write: int
     delay: float
-    steps: set[str] | None
-    hit: set[str]
+    steps_hit: set[str] | None
     log: Path
 
 
@@ -41,7 +40,7 @@ def doomed_run(doom):
 
     def about_to_write():
         nonlocal armed
-        spared_so_far = (doom.steps is None or step in doom.steps) and step not in doom.hit
+        spared_so_far = doom.steps_hit is not None and step not in doom.steps_hit
         if armed and step and (next(writes) >= doom.write or spared_so_far):
             armed = False
             threading.Timer(doom.delay, kill, [step]).start()
