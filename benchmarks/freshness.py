@@ -18,9 +18,10 @@ def seconds_until_found(loop: Loop, number: int) -> dict[str, float]:
     text, started, waits = f"Service svc{number} listens on port {8000 + number}.", time.monotonic(), {}
     turn = [("user_input", f"Which port does service svc{number} use?"), ("llm_response", text)]
     events = turn if number % 2 else [("document", text)]
-    loop.log([{"trace_id": str(number), "event_type": kind, "content": content} for kind, content in events])
+    common = {"trace_id": str(number), "user_id": "u1"}
+    loop.log([common | {"event_type": kind, "content": content} for kind, content in events])
     for mode in ("keyword", "vector"):
-        wait_for(lambda mode=mode: any(text in hit.text for hit in loop.search(text, mode=mode).hits))
+        wait_for(lambda mode=mode: any(text in hit.text for hit in loop.search(text, mode=mode, user_id="u1").hits))
         waits[mode] = time.monotonic() - started
     time.sleep(PAUSE_SECONDS)  # so that rounds meet Dagster's runs at all their stages
     return waits
