@@ -1,8 +1,12 @@
 """Does the batches of a large backlog side by side, each in a process of its own."""
 
 import gc
+import multiprocessing
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Executor
+from functools import cache
 from math import ceil
+from multiprocessing.util import Finalize
 
 from loop_pipeline.engine.ledger import Unit
 from loop_pipeline.engine.stage import Report, Stage
@@ -20,7 +24,7 @@ _IDLE_SECONDS = 20
 
 def count(store: Store, stage: Stage) -> int:
     """How many batches of the stage may be done at once."""
-    if not stage.rebuild:
+    if not stage.rebuild or multiprocessing.current_process().daemon:  # which may have no children
         return 1
     from joblib import cpu_count  # heeds a container's limit
 
@@ -32,8 +36,7 @@ def divide(store: Store, stage: Stage, units: list[Unit], attempt: Attempt) -> l
     shares = max(min(len(units) // FEWEST_UNITS, count(store, stage)), ceil(len(units) / stage.batch_size))
     if shares == 1 or not stage.rebuild:
         return [attempt(store, stage, units)]
-    from joblib import Parallel, delayed
-    from joblib.externals.loky import BrokenProcessPool
+    from joblib.externals.loky import get_reusable_executor  # its processes do not run the user's script again
 
     settings, log_comment, fences, threshold = store.settings, store.log_comment, fences_seen(store), gc.get_threshold()
     name, rebuild, size = stage.name, stage.rebuild, ceil(len(units) / shares)
@@ -46,8 +49,14 @@ def divide(store: Store, stage: Stage, units: list[Unit], attempt: Attempt) -> l
         with fenced_since(own, fences):
             return attempt(own, next(each for each in rebuild(own, settings) if each.name == name), share)
 
-    pool = Parallel(count(store, stage), "loky", batch_size=1, idle_worker_timeout=_IDLE_SECONDS)
+    _shut_down_at_exit(pool := get_reusable_executor(count(store, stage), timeout=_IDLE_SECONDS))
     try:
-        return pool(delayed(work)(units[first : first + size]) for first in range(0, len(units), size))
-    except BrokenProcessPool:
+        return list(pool.map(work, (units[first : first + size] for first in range(0, len(units), size))))
+    except BrokenExecutor:
         raise Outage("A process of the run was killed. If memory ran out, lower LOOP_STAGE_WORKERS.") from None
+
+
+@cache
+def _shut_down_at_exit(pool: Executor) -> None:
+    """Dagster's runs are children of `multiprocessing`, which skip `atexit` and wait for their own children."""
+    Finalize(None, pool.shutdown, exitpriority=20)  # before the pool's queues close, at 10

@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 
 import pytest
@@ -37,6 +38,17 @@ def test_other_processes_do_a_backlog_of_several_batches_and_this_one_a_small_on
 
     assert (counts["notes_units"], counts["set_aside"], counts[here]) == (5, 1, 0)
     assert finished(store) == list("abcdefgh")
+
+
+def test_a_child_process_ends_without_waiting_for_its_workers_to_be_idle_for_long(store):
+    store.insert("events", [{"trace_id": trace, "event_type": "user_input"} for trace in "abcdef"])
+    child = multiprocessing.get_context("spawn").Process(target=worker_stages.run, args=[store.settings])
+    child.start()
+    child.join(120)
+    code = child.exitcode
+    child.kill()
+
+    assert (code, finished(store)) == (0, list("abcdef"))
 
 
 def test_a_worker_that_an_erasure_overtakes_writes_nothing(store):

@@ -4,8 +4,11 @@ import os
 import signal
 from collections import Counter
 
+from loop_pipeline.engine import workers
+from loop_pipeline.engine.runner import run_stage
 from loop_pipeline.engine.stage import Report, Stage
 from loop_pipeline.runs.stored import EVENTS
+from loop_pipeline.store import open_store
 from loop_pipeline.store.fence import raise_fence
 
 
@@ -21,3 +24,8 @@ def stages(store, settings):
         return Report(Counter({f"pid {os.getpid()}": len(batch.unit_ids)}))
 
     return [Stage("notes", EVENTS, work, batch_size=3, rebuild=stages)]
+
+
+def run(settings):
+    workers._IDLE_SECONDS = 600
+    run_stage(store := open_store(settings), *stages(store, settings))
