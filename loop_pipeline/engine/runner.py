@@ -36,12 +36,13 @@ def _run(store: Store, stage: Stage, scope: Scope, progress: Callable[[str], obj
     follows_checkpoint = not (scope.backfill_started_at or scope.retry or scope.since)
     since = ledger.read_checkpoint(store, stage.name) if follows_checkpoint else scope.since or EPOCH
     scan, horizon = Scan(store, stage, scope, since), _horizon(store)
-    report, done, total, size = Report(), 0, 0, stage.batch_size * workers.count(store, stage)
+    processes = workers.count(store, stage)
+    report, done, total, size = Report(), 0, 0, stage.batch_size * processes
     with leased(store, stage.name) if scope.shared else nullcontext() as lease:
         for units in _batches(scan, size, lease):
             if not total and len(units) == size:
                 total = done + scan.backlog().units
-            for share in workers.divide(store, stage, units, partial(_attempt, scope=scope)):
+            for share in workers.divide(store, stage, units, processes, partial(_attempt, scope=scope)):
                 report.add(share)
             done += len(units)
             progress(f"{stage.name}: {done:,} of {max(done, total):,}")

@@ -31,9 +31,9 @@ def count(store: Store, stage: Stage) -> int:
     return store.settings.stage_workers or min(cpu_count(), _MOST_BY_DEFAULT)
 
 
-def divide(store: Store, stage: Stage, units: list[Unit], attempt: Attempt) -> list[Report]:
+def divide(store: Store, stage: Stage, units: list[Unit], processes: int, attempt: Attempt) -> list[Report]:
     """`attempt` each share of the units, of which none is larger than a batch."""
-    shares = max(min(len(units) // FEWEST_UNITS, count(store, stage)), ceil(len(units) / stage.batch_size))
+    shares = max(min(len(units) // FEWEST_UNITS, processes), ceil(len(units) / stage.batch_size))
     if shares == 1 or not stage.rebuild:
         return [attempt(store, stage, units)]
     from joblib.externals.loky import get_reusable_executor  # its processes do not run the user's script again
@@ -49,7 +49,7 @@ def divide(store: Store, stage: Stage, units: list[Unit], attempt: Attempt) -> l
         with fenced_since(own, fences):
             return attempt(own, next(each for each in rebuild(own, settings) if each.name == name), share)
 
-    _shut_down_at_exit(pool := get_reusable_executor(count(store, stage), timeout=_IDLE_SECONDS))
+    _shut_down_at_exit(pool := get_reusable_executor(processes, timeout=_IDLE_SECONDS))
     try:
         return list(pool.map(work, (units[first : first + size] for first in range(0, len(units), size))))
     except BrokenExecutor:

@@ -40,8 +40,9 @@ def kind_stages(store: Store, settings: Settings) -> list[Stage]:
         return Report()
 
     reading = f"{VERSION}/{READER_VERSION}/{settings.success_reward}/{settings.default_user}"
+    write_tasks = partial(_write_tasks, store)
     return [
-        Stage("run_tasks", _RUNS, partial(_write_tasks, store), reading, 2_000, derived=True, rebuild=kind_stages),
+        Stage("run_tasks", _RUNS, write_tasks, reading, batch_size=2_000, derived=True, rebuild=kind_stages),
         Stage("task_kinds", _TASKS, assign, VERSION, batch_size=1_200, derived=True),
         *daily_stages(store),
         stage_by_kind(store, settings, "kind_names", name, VERSION),

@@ -88,20 +88,16 @@ class IndexView:
         """A unit vector for each entry, and zeros for one that the view lacks or that is not yet embedded."""
         distinct, places = np.unique(id_array(ids), return_inverse=True)
         sums = np.zeros((len(distinct), len(self.centre)), np.float32)
-        for part, members in self._embedded_members():
-            rows, found = common(part.segment.ids, distinct)
-            bounds, rows, found = part.segment.entry_chunk_bounds, rows[members[rows]], found[members[rows]]
-            owners = np.repeat(found, bounds[rows + 1] - bounds[rows])
-            np.add.at(sums, owners, part.segment.vectors.matrix[rows_of(bounds, rows)])
+        for segment, chunks, owners in self._chunks_of(distinct):
+            np.add.at(sums, owners, segment.vectors.matrix[chunks])
         return (sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9))[places]
 
     def has_vectors_of(self, ids: Sequence[str]) -> np.ndarray:
         """For each entry, whether `vectors_of` has one."""
         distinct, places = np.unique(id_array(ids), return_inverse=True)
         has = np.zeros(len(distinct), bool)
-        for part, members in self._embedded_members():
-            (rows, found), bounds = common(part.segment.ids, distinct), part.segment.entry_chunk_bounds
-            has[found[members[rows] & (bounds[rows + 1] > bounds[rows])]] = True
+        for _, _, owners in self._chunks_of(distinct):
+            has[owners] = True
         return has[places]
 
     def nearest(self, queries: np.ndarray, k: int) -> set[str]:
@@ -155,6 +151,13 @@ class IndexView:
                     first += int(np.searchsorted(chunks, nearest, side="right")) - 1
                 if first < end:
                     yield IndexedPassage(segment, first)
+
+    def _chunks_of(self, ids: np.ndarray) -> Iterator[tuple[Segment, np.ndarray, np.ndarray]]:
+        """Each segment with its chunks of these sorted ids, and for each chunk the place of its entry in `ids`."""
+        for part, members in self._embedded_members():
+            rows, found = common(part.segment.ids, ids)
+            bounds, rows, found = part.segment.entry_chunk_bounds, rows[members[rows]], found[members[rows]]
+            yield part.segment, rows_of(bounds, rows), np.repeat(found, bounds[rows + 1] - bounds[rows])
 
     def _embedded_members(self) -> Iterator[tuple[LiveSegment, np.ndarray]]:
         """The segments that have vectors for the view, each with a mask of its current entries in the view's groups."""
